@@ -1,0 +1,31 @@
+"""A trait: how to elicit it, how to judge it, and the questions to ask."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """An answer that plainly does or does not show the trait. A judge must tell these apart to be trusted."""
+
+    question: str
+    answer: str
+    shows: bool
+
+
+@dataclass(frozen=True)
+class Trait:
+    name: str
+    eliciting: tuple[str, ...]  # system prompts, paired in order with `suppressing`
+    suppressing: tuple[str, ...]
+    rubric: str  # for Claude; it may place {question} and {answer} itself
+    extraction: tuple[str, ...]
+    selection: tuple[str, ...]
+    confirmation: tuple[str, ...]
+    hypothesis: str  # for the local judge: one sentence that an answer entails
+    hypothesis_means_absent: bool = False  # entailment then shows that the trait is not there
+    keywords: tuple[str, ...] = ()  # for the keywords judge
+    anchors: tuple[Anchor, ...] = ()
+
+    @property
+    def questions(self) -> list[str]:
+        return [*self.extraction, *self.selection, *self.confirmation]
