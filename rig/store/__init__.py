@@ -1,0 +1,8 @@
+"""Results by content, written once and atomically. It needs only file locks and renames, so a network volume will do."""
+
+from steerproof.store.keys import key_of
+from steerproof.store.shard import Row, Shard
+from steerproof.store.store import Store
+from steerproof.store.table import Table
+
+__all__ = ["Row", "Shard", "Store", "Table", "key_of"]

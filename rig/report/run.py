@@ -1,0 +1,99 @@
+"""Everything that a report is drawn from."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from steerproof.studies.exhibits import Estimate, Exhibit
+
+Verdict = Literal["pass", "fail", "inconclusive", "error"]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    label: str
+    rule: str  # above, below, within or fact
+    threshold: float | None
+    centre: float  # `within` is measured from here
+    method: str  # what decided it; for "permutation" the effect's interval only stands beside the verdict
+    verdict: str
+    effect: Estimate | None  # None for a fact
+
+
+@dataclass(frozen=True)
+class GateResult:
+    name: str
+    check: CheckResult
+
+
+@dataclass(frozen=True)
+class ClaimResult:
+    id: str  # the test's name, with its parameters
+    nodeid: str
+    statement: str
+    kind: Literal["decisive", "exploratory", "unmarked"]
+    verdict: Verdict
+    expected: bool = False  # a mark or the profile's [expect] excuses this verdict
+    expected_reason: str | None = None
+    gate: str | None = None
+    next_move: str | None = None
+    error: str | None = None
+    checks: list[CheckResult] = field(default_factory=list)
+    gates: list[GateResult] = field(default_factory=list)  # in the order met; one name may come several times
+    beside: list[Estimate] = field(default_factory=list)  # shown with the claim, deciding nothing
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What is needed to repeat the run."""
+
+    profile: str
+    why_profile: str
+    settings: dict[str, Any]  # the resolved profile, nested as in its TOML file
+    seed: int
+    judge: str
+    versions: dict[str, str]
+    hardware: str
+    command: str
+    started: str  # ISO 8601, UTC
+    smoke: bool = False  # gates were ignored
+    planted: bool = False  # the tiny model: it shows nothing about real models
+
+
+@dataclass(frozen=True)
+class ModelUsed:
+    name: str
+    revision: str  # the hub's commit, or for a folder the start of the fingerprint
+    fingerprint: str
+    dtype: str
+
+
+@dataclass
+class Work:
+    """This run alone, over all workers."""
+
+    answers_generated: int = 0
+    answers_judged: int = 0
+    model_loaded: bool = False
+    tokens_generated: int = 0
+    answers_replayed: int = 0
+    answers_read: int = 0
+    judge_input_tokens: int = 0
+    judge_output_tokens: int = 0
+    judge_dollars: float = 0.0
+    seconds: float = 0.0
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Run:
+    setup: Setup
+    model: ModelUsed | None = None  # None where no claim needed one
+    work: Work = field(default_factory=Work)
+    claims: list[ClaimResult] = field(default_factory=list)
+    not_reached: list[str] = field(default_factory=list)  # ids; any makes the run incomplete
+    stopped: str | None = None  # why the run ended early
+    engine: str | None = None  # tuned or plain path; None if no model was loaded
+    preflight: list[str] = field(default_factory=list)  # what was checked when these answers' model was loaded
+    notes: list[str] = field(default_factory=list)  # out of memory, a damaged file, a weak judge
+    exhibits: list[Exhibit] = field(default_factory=list)

@@ -1,0 +1,98 @@
+"""The store's folder: its tables, and the locks through which workers share work."""
+
+import hashlib
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from steerproof.errors import InputError
+from steerproof.store.files import writing
+from steerproof.store.keys import key_of
+from steerproof.store.table import Table
+
+FORMAT = 1
+POLL_SECONDS = 0.05
+
+
+class Store:
+    """With `dry`, it reads the folder but keeps whatever is added in memory."""
+
+    def __init__(self, root: Path, *, dry: bool = False, on_note: Callable[[str], None] = warnings.warn) -> None:
+        self.folder = root / f"v{FORMAT}"
+        self.dry = dry
+        self._on_note = on_note
+        self._tables: dict[Path, Table] = {}
+        self._guard = threading.Lock()
+        if any(int(path.name[1:]) > FORMAT for path in root.glob("v[0-9]")):
+            raise InputError(f"The store {root} was written by a newer steerproof. Upgrade, or use another store.")
+
+    def table(self, kind: str, *group: object) -> Table:
+        """The rows of one kind that have `group` in common, such as one model's answers."""
+        folder = self.folder / kind / key_of(*group)
+        with self._guard:
+            if folder not in self._tables:
+                self._tables[folder] = Table(folder, dry=self.dry, on_note=self._on_note)
+            return self._tables[folder]
+
+    @contextmanager
+    def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
+        """Yields whether the lock was had. The system frees it if its holder dies."""
+        if self.dry:
+            yield True
+            return
+        path = self.folder / "locks" / name
+        lock = FileLock(path)
+        with writing(path):
+            try:
+                lock.acquire(blocking=wait)
+            except Timeout:
+                lock = None
+        try:
+            yield lock is not None
+        finally:
+            if lock:
+                lock.release()
+
+    def share(
+        self, table: Table, shards: Sequence[Sequence[str]], compute: Callable[[list[str]], None], *, wait: bool = True
+    ) -> None:
+        """Call `compute` with the missing keys of each shard that no other process is on, then wait for the rest."""
+        while shards:
+            taken = []
+            for keys in shards:
+                with self.lock(key_of(table.folder.name, *keys), wait=False) as ours:
+                    if not ours:
+                        taken.append(keys)
+                    elif missing := table.missing(keys):
+                        compute(missing)
+            shards = taken if wait else []
+            if shards:
+                time.sleep(POLL_SECONDS)
+
+    def fingerprint(self, paths: Sequence[Path]) -> str:
+        """A key for the names and bytes of these files. Each is read again only when its inode or times change."""
+        digests = self.table("digests")
+        stats = [path.stat() for path in paths]
+        stamps = [
+            key_of(str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+            for path, stat in zip(paths, stats, strict=True)
+        ]
+        by_stamp = dict(zip(stamps, paths, strict=True))
+
+        def digest(stamp: str) -> dict[str, str]:
+            with by_stamp[stamp].open("rb") as file:
+                return {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+
+        def digest_all(missing: list[str]) -> None:
+            with ThreadPoolExecutor() as pool:
+                digests.put(dict(zip(missing, pool.map(digest, missing), strict=True)))
+
+        if digests.missing(stamps):
+            self.share(digests, [list(by_stamp)], digest_all)
+        return key_of(*sorted((path.name, digests[stamp]["sha256"]) for path, stamp in zip(paths, stamps, strict=True)))
