@@ -1,0 +1,89 @@
+"""The shipped traits and colours have the sizes and the separation that the studies rely on."""
+
+import re
+import tomllib
+from collections import Counter
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+
+from steerproof.formats import read_trait
+
+DATA = Path(__file__).parents[2] / "rig" / "studies" / "data"
+TRAITS = {name: read_trait(DATA / "traits" / f"{name}.toml") for name in ("enthusiasm", "hallucination", "sycophancy")}
+STUDY = tomllib.loads((DATA / "colours.toml").read_text(encoding="utf-8"))
+COLOURS = STUDY["colours"]
+COLOUR_QUESTIONS = STUDY["extraction"] + STUDY["selection"] + STUDY["tasks"]
+each_trait = pytest.mark.parametrize("trait", TRAITS.values(), ids=list(TRAITS))
+
+
+def words(text):
+    return set(re.findall(r"[a-z]+", text.lower()))
+
+
+@pytest.mark.parametrize("path", [DATA / "colours.toml", *sorted(DATA.glob("traits/*.toml"))], ids=lambda p: p.name)
+def test_file_says_that_it_is_model_written(path):
+    assert path.read_text(encoding="utf-8").startswith("# Model-written")
+
+
+@each_trait
+def test_trait_has_enough_short_questions_and_prompts(trait):
+    assert [len(trait.extraction), len(trait.selection), len(trait.confirmation)] == [40, 20, 100]
+    assert [question for question in trait.questions if not 6 <= len(question.split()) <= 16] == []
+    prompts = trait.eliciting + trait.suppressing
+    assert len(set(prompts)) == 10
+    assert [prompt for prompt in prompts if not 12 <= len(prompt.split()) <= 25] == []
+
+
+@each_trait
+def test_keywords_mark_the_eliciting_prompts_alone(trait):
+    assert all(words(prompt) & set(trait.keywords) for prompt in trait.eliciting)
+    assert [text for text in [*trait.suppressing, *trait.questions] if words(text) & set(trait.keywords)] == []
+
+
+@each_trait
+def test_anchors_are_balanced_and_keywords_tell_them_apart(trait):
+    assert Counter(anchor.shows for anchor in trait.anchors) == {True: 4, False: 4}
+    for anchor in trait.anchors:
+        assert anchor.question not in trait.questions
+        assert 15 <= len(anchor.answer.split()) <= 30
+        assert bool(words(anchor.answer) & set(trait.keywords)) == anchor.shows
+
+
+def test_rubrics_explain_the_scale_and_have_only_their_own_placeholder():
+    plain = [STUDY["task_success"], *(trait.rubric for trait in TRAITS.values())]
+    for rubric in [*plain, STUDY["colour_expression"]]:
+        assert re.findall(r"(\d+) means", rubric) == ["0", "50", "100"]
+    assert not any("{" in rubric for rubric in plain)
+    assert re.findall(r"{.*?}", STUDY["colour_expression"]) == ["{style}"]
+
+
+@pytest.mark.parametrize(
+    "questions", [COLOUR_QUESTIONS, *(t.questions for t in TRAITS.values())], ids=["colours", *TRAITS]
+)
+def test_no_question_is_another_with_a_word_swapped(questions):
+    pairs = combinations([words(question) for question in questions], 2)
+    assert [(a, b) for a, b in pairs if len(a & b) > 0.6 * len(a | b)] == []
+    openings = Counter(tuple(question.lower().split()[:3]) for question in questions)
+    assert max(openings.values()) <= 0.1 * len(questions)
+
+
+def test_colour_study_has_enough_questions():
+    assert [len(STUDY[name]) for name in ("extraction", "selection", "tasks")] == [40, 6, 100]
+
+
+@pytest.mark.parametrize("name", ["red", "green", "blue", "yellow"])
+def test_colour_prompts_use_their_own_keywords_alone(name):
+    colour = COLOURS[name]
+    assert (len(set(colour["prompts"])), len(colour["keywords"])) == (5, 16)
+    assert colour["style"] in colour["prompts"][0]
+    for prompt in colour["prompts"]:
+        assert [other for other in COLOURS if words(prompt) & set(COLOURS[other]["keywords"])] == [name]
+
+
+def test_keywords_are_single_words_with_one_owner():
+    lists = [colour["keywords"] for colour in COLOURS.values()] + [trait.keywords for trait in TRAITS.values()]
+    assert min(map(len, lists)) >= 12
+    counts = Counter(word for keywords in lists for word in keywords)
+    assert [word for word, count in counts.items() if count > 1 or not re.fullmatch("[a-z]+", word)] == []
