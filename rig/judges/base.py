@@ -1,8 +1,13 @@
 """What every judge is asked, and what it answers."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from steerproof.formats.trait import Trait
+from steerproof.store import Table
+
+SHOWS_ABOVE = 50.0  # an answer meets a criterion when it scores above this
 
 
 @dataclass(frozen=True)
@@ -32,3 +37,53 @@ class Item:
 class Score:
     value: float | None  # None is unscored, and then `reason` says why
     reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Items by key, and the table that is to hold a row with a `value` and a `reason` for each."""
+
+    criterion: Criterion
+    table: Table
+    items: dict[str, Item]
+
+
+Advance = Callable[[int], None]  # told how many more items are done
+OnCounted = Callable[[dict[str, float]], None]
+
+
+class Judge(ABC):
+    """One kind of judge, as `Judging` drives it."""
+
+    reads_question = False
+
+    @abstractmethod
+    def identity(self) -> str:
+        """All about the judge that determines a score."""
+
+    @abstractmethod
+    def terms(self, criterion: Criterion) -> object:
+        """The part of a criterion that this judge reads, as plain JSON."""
+
+    @abstractmethod
+    def estimate(self, criterion: Criterion, items: Sequence[Item]) -> tuple[float, float]:
+        """Roughly the seconds and dollars that these items take."""
+
+    @abstractmethod
+    def fill(self, job: Job, advance: Advance) -> dict[str, str]:
+        """Store the job's missing rows. Returns, by key, why any could not be had for now."""
+
+    def is_at_hand(self) -> bool:
+        """Whether `identity` is known with no download."""
+        return True
+
+    def check(self) -> None:
+        """Raise now what would stop the judging later."""
+        return
+
+    def start(self, job: Job) -> None:
+        """Begin on the job in the background, where the judge can."""
+        return
+
+    def close(self) -> None:
+        return

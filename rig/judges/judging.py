@@ -1,0 +1,135 @@
+"""The one way to a score: from the store where it is there, and otherwise from the profile's judge."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from steerproof.errors import InputError
+from steerproof.judges.base import Criterion, Item, Job, Judge, OnCounted, Score
+from steerproof.judges.keywords import KeywordsJudge, keyword_score
+from steerproof.judges.local import LocalJudge
+from steerproof.judges.settings import JudgeSettings
+from steerproof.store import Store, key_of
+
+OnProgress = Callable[[str, int, float, float], None]  # stage, how many were missing, more done, more seconds
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+class Judging:
+    """The callbacks may be called from any thread. `identity` stands in for a judge that is not on this machine."""
+
+    def __init__(
+        self,
+        settings: JudgeSettings,
+        store: Store,
+        *,
+        run_id: str,
+        stored_only: bool = False,
+        identity: str | None = None,
+        on_progress: OnProgress = _ignore,
+        on_counted: OnCounted = _ignore,
+        on_note: Callable[[str], None] = _ignore,
+    ) -> None:
+        self.settings = settings
+        self.scores_coherence = settings.kind == "claude"
+        self._store = store
+        self._stored_only = stored_only
+        self._identity = identity
+        self._on_progress = on_progress
+        self._on_note = on_note
+        self._noted: set[str] = set()
+        self._judge: Judge
+        if settings.kind == "local":
+            self._judge = LocalJudge(settings.model, store, on_counted)
+        else:
+            self._judge = KeywordsJudge(store, on_counted)
+
+    @cached_property
+    def identity(self) -> str:
+        """All about the judge that determines a score. The local judge is downloaded if need be."""
+        if self._identity is None and self._stored_only and not self._judge.is_at_hand():
+            raise InputError(
+                f"The store has no run judged by {self.settings.label}, and that judge is not on this machine. "
+                "Run once without --steer-stored."
+            )
+        return self._identity or self._judge.identity()
+
+    def check(self) -> None:
+        """Raise, at no cost, what would stop the judging later: a bad key, an unknown model."""
+        if not self._stored_only:
+            self._judge.check()
+
+    def start(self, criterion: Criterion, items: Sequence[Item]) -> None:
+        """Begin on these in the background, where the judge can. Any failure shows when `scores` asks for them."""
+        if self.settings.kind == "claude" and not self.settings.batch and not self._stored_only:
+            job, _ = self._job(criterion, items)
+            if job.table.missing(job.items):
+                self._judge.start(job)
+
+    def scores(self, stage: str, criterion: Criterion, items: Sequence[Item]) -> list[Score]:
+        """One score an item, in order. What an outage left unscored is not stored, so a later call asks again."""
+        if not items:
+            return []
+        job, keys = self._job(criterion, items)
+        failures: dict[str, str] = {}
+        if missing := job.table.missing(job.items):
+            if not self._stored_only:
+                failures = self._fill(stage, job, len(missing))
+            elif self.settings.kind == "keywords":
+                return [keyword_score(item.answer, criterion.keywords) for item in items]
+            else:
+                raise InputError(
+                    f"The store lacks {len(missing):,} of the {len(job.items):,} {criterion.name} scores of {stage}, "
+                    f"by the judge {self.settings.label}. Run once without --steer-stored."
+                )
+        rows = [{"value": None, "reason": failures[key]} if key in failures else job.table[key] for key in keys]
+        if failures:
+            self._note(
+                f"{stage}: {len(failures):,} answers have no {criterion.name} score, and the next run asks again. "
+                f"{next(iter(failures.values()))}"
+            )
+        if windowed := sum("windowed" in row for row in rows):
+            self._note(
+                f"{stage}: {windowed:,} answers are too long for the local judge to read at once. Each was read whole, "
+                "in overlapping windows, and the strongest entailment counts. Claude would read them in one piece."
+            )
+        return [Score(row["value"], row["reason"]) for row in rows]
+
+    def missing(self, criterion: Criterion, items: Sequence[Item]) -> list[Item]:
+        """The distinct items that `scores` would have to judge. Nothing is loaded, called or downloaded."""
+        if self._identity is None and not self._judge.is_at_hand():
+            return list(dict.fromkeys(items))
+        job, _ = self._job(criterion, items)
+        return [job.items[key] for key in job.table.missing(job.items)]
+
+    def estimate(self, criterion: Criterion, items: Sequence[Item]) -> tuple[float, float]:
+        """Roughly the seconds and dollars to judge every one of these, stored or not."""
+        return self._judge.estimate(criterion, items)
+
+    def close(self) -> None:
+        self._judge.close()
+
+    def _job(self, criterion: Criterion, items: Sequence[Item]) -> tuple[Job, list[str]]:
+        group = key_of(self.identity, self._judge.terms(criterion))
+        asked = self._judge.reads_question
+        keys = [key_of(group, item.question if asked else None, item.answer) for item in items]
+        return Job(criterion, self._store.table("scores", group), dict(zip(keys, items, strict=True))), keys
+
+    def _fill(self, stage: str, job: Job, total: int) -> dict[str, str]:
+        last = time.monotonic()
+
+        def advance(done: int) -> None:
+            nonlocal last
+            before, last = last, time.monotonic()
+            self._on_progress(stage, total, done, last - before)
+
+        advance(0)
+        return self._judge.fill(job, advance)
+
+    def _note(self, note: str) -> None:
+        if note not in self._noted:
+            self._noted.add(note)
+            self._on_note(note)
