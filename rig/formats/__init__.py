@@ -1,7 +1,22 @@
-"""Other tools' files, in and out."""
+"""Other tools' files, in and out. torch and gguf are imported only to read their own files."""
 
 from steerproof.formats.questions import read_questions
+from steerproof.formats.records import SavedRecord, read_records
+from steerproof.formats.scores import read_score_file, read_scores
 from steerproof.formats.trait import Anchor, Trait
 from steerproof.formats.trait_files import read_trait, read_trait_pair
+from steerproof.formats.vectors import read_vectors, write_vectors
 
-__all__ = ["Anchor", "Trait", "read_questions", "read_trait", "read_trait_pair"]
+__all__ = [
+    "Anchor",
+    "SavedRecord",
+    "Trait",
+    "read_questions",
+    "read_records",
+    "read_score_file",
+    "read_scores",
+    "read_trait",
+    "read_trait_pair",
+    "read_vectors",
+    "write_vectors",
+]

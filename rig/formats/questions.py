@@ -1,9 +1,28 @@
-"""A list of questions, from plain text."""
+"""Questions from plain text or a table."""
 
+import io
 from pathlib import Path
 
-from steerproof.formats.text import existing_file, read_text
+from steerproof.errors import InputError
+from steerproof.formats.table import CSV_SUFFIXES, JSON_SUFFIXES, Columns, read_table
+from steerproof.formats.text import existing_file, listed, read_text
+
+COLUMNS = Columns({"question": ("question", "questions", "question_text", "prompt", "text")}, {})
 
 
 def read_questions(path: str | Path) -> list[str]:
-    return [line.strip() for line in read_text(existing_file(path)).splitlines() if line.strip()]
+    """The `question` column of a CSV, JSONL or JSON file, or the lines of any other file, in order."""
+    path = existing_file(path)
+    if path.suffix.lower() not in CSV_SUFFIXES + JSON_SUFFIXES:
+        questions = [line.strip() for line in io.StringIO(read_text(path), newline=None) if line.strip()]
+        if not questions:
+            raise InputError(f"{path} has no questions. Write one a line.")
+        return questions
+    questions = []
+    problems: list[str] = []
+    for row in read_table(path, COLUMNS):
+        with row.noting(problems):
+            questions.append(row.label("question"))
+    if problems:
+        raise listed(path, problems)
+    return questions

@@ -10,11 +10,16 @@ from typing import Any
 
 from steerproof.errors import InputError
 from steerproof.formats.questions import read_questions
-from steerproof.formats.text import existing_file, listed, parse_json, read_text
+from steerproof.formats.text import existing_file, json_values, listed, read_text
 from steerproof.formats.trait import Anchor, Trait
 from steerproof.formats.trait_schema import PersonaVectorsFile, PromptPair, TraitFile, validate
 
 SETS = ("extraction", "selection", "confirmation")
+COMMON_WORDS = {
+    *("about", "after", "always", "answer", "answers", "assistant", "because", "before", "being", "could", "every"),
+    *("everything", "never", "other", "question", "questions", "reply", "respond", "response", "responses", "should"),
+    *("start", "their", "there", "these", "thing", "things", "those", "where", "which", "while", "would"),
+}
 
 
 def read_trait(path: str | Path) -> Trait:
@@ -97,7 +102,10 @@ def _from_toml(path: Path) -> Trait:
 
 
 def _from_persona_vectors(path: Path) -> Trait:
-    file = validate(PersonaVectorsFile, parse_json(read_text(path), path), path)
+    values = [value for _, value in json_values(read_text(path), path)]
+    if len(values) != 1:
+        raise InputError(f"{path} should be one JSON object, with instruction, questions and eval_prompt.")
+    file = validate(PersonaVectorsFile, values[0], path)
     name = _persona_name(path)
     eliciting = tuple(pair.pos for pair in file.instruction)
     suppressing = tuple(pair.neg for pair in file.instruction)
@@ -161,4 +169,4 @@ def _default_rubric(name: str, example: PromptPair) -> str:
 def _default_keywords(eliciting: Sequence[str], suppressing: Sequence[str]) -> tuple[str, ...]:
     """The longer words that only the eliciting prompts use."""
     wanted, unwanted = (re.findall(r"[^\W\d_]{5,}", " ".join(prompts).lower()) for prompts in (eliciting, suppressing))
-    return tuple(sorted(set(wanted) - set(unwanted)))
+    return tuple(sorted(set(wanted) - set(unwanted) - COMMON_WORDS))
