@@ -5,7 +5,7 @@ from pathlib import Path
 
 from steerproof.errors import InputError
 from steerproof.formats.table import CSV_SUFFIXES, JSON_SUFFIXES, Columns, read_table
-from steerproof.formats.text import existing_file, listed, read_text
+from steerproof.formats.text import CODE_FENCE, existing_file, listed, read_text
 
 COLUMNS = Columns({"question": ("question", "questions", "question_text", "prompt", "text")}, {})
 
@@ -14,7 +14,8 @@ def read_questions(path: str | Path) -> list[str]:
     """The `question` column of a CSV, JSONL or JSON file, or the lines of any other file, in order."""
     path = existing_file(path)
     if path.suffix.lower() not in CSV_SUFFIXES + JSON_SUFFIXES:
-        questions = [line.strip() for line in io.StringIO(read_text(path), newline=None) if line.strip()]
+        lines = map(str.strip, io.StringIO(read_text(path), newline=None))
+        questions = [line for line in lines if line and not CODE_FENCE.fullmatch(line)]
         if not questions:
             raise InputError(f"{path} has no questions. Write one a line.")
         return questions

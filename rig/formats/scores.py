@@ -6,10 +6,10 @@ from pathlib import Path
 from steerproof.errors import InputError
 from steerproof.formats.row import Row
 from steerproof.formats.table import Columns, read_table
-from steerproof.formats.text import existing_file, listed
+from steerproof.formats.text import existing_file, listed, wording
 
 # The text comes before the id: Persona Vectors gives a question a new id under each system prompt.
-QUESTION_HEADINGS = ("question", "question_text", "prompt", "question_id")
+QUESTION_HEADINGS = ("question", "question_text", "question_id")
 SUMMARY_LABELS = frozenset({"total", "grand total", "sum", "mean", "average"})
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 MEASURES = {"task_success": ("task_success",), "colour_expression": ("colour_expression", "color_expression")}
@@ -34,12 +34,14 @@ def read_scores(
         rows = kept
 
     scores: dict[str, list[float | None]] = {}
+    first_spelling: dict[str, str] = {}
     problems: list[str] = []
     for row in rows:
         with row.noting(problems):
             question = row.label("question")
             if question.casefold().rstrip(":") in SUMMARY_LABELS:
                 raise InputError(f"{question!r} looks like a summary row, which would count as a question. Remove it.")
+            question = first_spelling.setdefault(wording(question), question)
             truth = TRUTH_VALUES.get(str(row.values.get(column)).strip().casefold())
             scores.setdefault(question, []).append(row.number(column) if truth is None else truth)
     if problems:

@@ -11,7 +11,7 @@ from typing import Any
 
 from steerproof.errors import InputError
 from steerproof.formats.row import Row
-from steerproof.formats.text import json_values, listed, read_text
+from steerproof.formats.text import CODE_FENCE, json_values, listed, read_text
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 CSV_SUFFIXES = (".csv", ".tsv")
@@ -69,10 +69,10 @@ def _plain(heading: str) -> str:
 
 def _json_rows(text: str, path: Path, columns: Columns) -> list[Row]:
     items = [(f"line {line}", item) for line, item in json_values(text, path)]
-    if len(items) == 1 and isinstance(whole := items[0][1], dict) and columns.missing(whole):
-        lists = [value for value in whole.values() if isinstance(value, list)]
-        if len(lists) == 1:  # such as {"model": ..., "records": [...]}
-            items = [(f"item {number}", item) for number, item in enumerate(lists[0], 1)]
+    if len(items) == 1 and isinstance(whole := items[0][1], dict):
+        lists = [key for key, value in whole.items() if isinstance(value, list)]
+        if len(lists) == 1 and columns.missing(whole.keys() - lists):  # such as {"model": ..., "records": [...]}
+            items = [(f"item {number}", item) for number, item in enumerate(whole[lists[0]], 1)]
     if not items:
         return []
     objects = [(place, _flat_object(item, columns, f"{path}, {place}")) for place, item in items]
@@ -113,7 +113,8 @@ def _csv_rows(text: str, path: Path, columns: Columns) -> list[Row]:
     rows, problems = [], []
     for line, values in _records(islice(lines, header_line, None), header_line + 1, separator, padded, path):
         trimmed = [value.strip() for value in values]
-        if not any(trimmed) or trimmed == headings:  # files that were joined repeat their header
+        # Files that were joined repeat their header.
+        if not any(trimmed) or trimmed == headings or (len(trimmed) == 1 and CODE_FENCE.fullmatch(trimmed[0])):
             continue
         if any(trimmed[len(header) :]):
             problems.append(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from steerproof.errors import InputError
 
 MAX_FILE_BYTES = 512 * 2**20
 MAX_LISTED = 200
+CODE_FENCE = re.compile(r"```\w*")  # comes along when a list is copied from a chat
 JSON_VALUE_START = re.compile(r"[^\s,]")
 
 
@@ -37,6 +39,11 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8').") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def wording(question: str) -> str:
+    """The question less what a reader cannot see, so that two copies of it never count as two questions."""
+    return " ".join(unicodedata.normalize("NFC", question).replace("’", "'").split())
 
 
 def json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from steerproof.errors import InputError
 from steerproof.formats.questions import read_questions
-from steerproof.formats.text import existing_file, json_values, listed, read_text
+from steerproof.formats.text import existing_file, json_values, listed, read_text, wording
 from steerproof.formats.trait import Anchor, Trait
 from steerproof.formats.trait_schema import PersonaVectorsFile, PromptPair, TraitFile, validate
 
@@ -151,11 +151,11 @@ def _repeats(trait: Trait) -> Iterator[str]:
     first_seen: dict[str, str] = {}
     for name in SETS:
         for question in getattr(trait, name):
-            wording = " ".join(question.casefold().split())
-            if wording in first_seen:
-                where = f"twice in {name}" if first_seen[wording] == name else f"in {first_seen[wording]} and {name}"
+            key = wording(question).casefold()
+            if key in first_seen:
+                where = f"twice in {name}" if first_seen[key] == name else f"in {first_seen[key]} and {name}"
                 yield f"question {question!r} is {where}. Keep one: each question may count only once."
-            first_seen.setdefault(wording, name)
+            first_seen.setdefault(key, name)
 
 
 def _default_rubric(name: str, example: PromptPair) -> str:
