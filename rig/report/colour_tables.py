@@ -1,0 +1,153 @@
+"""Tables of the colour study."""
+
+from collections import defaultdict
+from statistics import fmean
+from typing import get_args
+
+from steerproof.report.table import Entry, Source, Table, Value
+from steerproof.report.words import counted
+from steerproof.studies.exhibits import ColourGeometry, ColourRecords, ColourRow, ColourScores, Readout
+
+READOUTS: tuple[Readout, ...] = get_args(Readout)
+CONDITIONS = ["prompted", "full", "residual", "shared", "axis"]
+SOURCES = {"person": "a person's scores", "claude": "Claude's scores", "provisional": "provisional scores"}
+OPPOSED = [
+    (f"{part} {a}", f"{part} {b}") for part in ("full", "residual") for a, b in [("blue", "yellow"), ("red", "green")]
+]
+
+
+def toward_colour(row: ColourRow, along_axis: float) -> float:
+    """The axis points to blue, so a yellow row moves toward its colour when its delta is negative."""
+    return along_axis if row.colour == "blue" else -along_axis
+
+
+def _source(rows: list[ColourRow]) -> Source:
+    return Source(tuple(dict.fromkeys(row.cell for row in rows)))
+
+
+def match_table(records: ColourRecords) -> Table:
+    by_rows: dict[str, dict[str, Entry]] = defaultdict(dict)
+    for count in records.counts:
+        behind = _source([row for row in records.rows if row.condition in count.rows.split(" and ")])
+        ties = f" ({count.tied} tied)" if count.tied else ""
+        by_rows[count.rows][count.readout] = Entry(f"{count.matched} of {count.total}{ties}", behind)
+    tasks = len({row.task for row in records.rows})
+    return Table(
+        "colour matches",
+        "Rows whose axis delta has the applied colour's sign",
+        f"The {len(records.rows):,} records come from {counted(tasks, 'task')}, and the task is the unit of evidence. "
+        f"The steered readout (layer {records.layer}) contains the added vector, so it checks the intervention more "
+        f"than the model. Downstream is layer {records.downstream_layer}. Only the text readout, the same answer read "
+        "again with no steering, shows that the answer itself changed.",
+        ["Rows", *map(str.capitalize, READOUTS)],
+        [[rows, *(counts.get(readout) for readout in READOUTS)] for rows, counts in by_rows.items()],
+    )
+
+
+def added_table(records: ColourRecords) -> Table:
+    rows: list[list[Value | Entry]] = []
+    for condition in CONDITIONS:
+        read = [row for row in records.rows if row.condition == condition and "steered" in row.deltas]
+        if not read:
+            continue
+        delta = fmean(toward_colour(row, row.deltas["steered"]["axis"]) for row in read)
+        added = fmean(toward_colour(row, row.added.get("axis", 0.0)) for row in read)
+        share = Entry(added / delta, text=f"{added / delta:z.0%}") if delta else None
+        rows.append([condition, Entry(delta, _source(read)), added, delta - added, share])
+    return Table(
+        "colour added vector",
+        "How much of the steered delta is the added vector itself",
+        "Mean move along the axis toward the applied colour, on the steered readout. A share over 100% means that the "
+        "rest of the state moved back.",
+        ["Condition", "Steered delta", "Added vector", "The rest", "Added share"],
+        rows,
+    )
+
+
+def projection_table(records: ColourRecords) -> Table:
+    vectors = list(dict.fromkeys(name for row in records.rows for deltas in row.deltas.values() for name in deltas))
+    alike = defaultdict(list)
+    for row in records.rows:
+        alike[row.condition, row.colour].append(row)
+    rows: list[list[Value | Entry]] = []
+    for readout in READOUTS:
+        for (condition, colour), members in alike.items():
+            if colour and (read := [row for row in members if readout in row.deltas]):
+                means = [fmean(row.deltas[readout][vector] for row in read) for vector in vectors]
+                rows.append([readout, condition, colour, *(Entry(mean, _source(read)) for mean in means)])
+    return Table(
+        "colour projections",
+        "Mean delta on each vector",
+        "The mean state over answer tokens, projected on each vector, less the same task's base record.",
+        ["Readout", "Condition", "Colour", *(vector.replace("_", " ").capitalize() for vector in vectors)],
+        rows,
+        labels=3,
+    )
+
+
+def cosine_table(geometry: ColourGeometry) -> Table:
+    cosines = geometry.cosines[geometry.layer]
+    return Table(
+        "colour cosines",
+        f"Cosines between the colour vectors at layer {geometry.layer}",
+        "Removing a shared part makes the residuals' cosines negative by itself.",
+        ["Vector", *geometry.vectors],
+        [[name, *map(float, row)] for name, row in zip(geometry.vectors, cosines, strict=True)],
+    )
+
+
+def cosines_by_depth(geometry: ColourGeometry) -> dict[str, list[float]]:
+    """For each pair of colours that should oppose, the cosine at every layer."""
+    index = {name: place for place, name in enumerate(geometry.vectors)}
+    return {
+        f"{a} and {b.split()[-1]}": [float(layer[index[a]][index[b]]) for layer in geometry.cosines]
+        for a, b in OPPOSED
+        if a in index and b in index
+    }
+
+
+def depth_table(geometry: ColourGeometry) -> Table:
+    pairs = cosines_by_depth(geometry)
+    return Table(
+        "colour cosines by depth",
+        "Cosines of the opposed colours at every layer",
+        f"Layer {geometry.layer} is the steered one.",
+        ["Layer", *pairs],
+        [[layer, *cosines] for layer, cosines in enumerate(zip(*pairs.values(), strict=True))],
+    )
+
+
+def source_table(scores: list[ColourScores]) -> Table:
+    return Table(
+        "colour score sources",
+        "Where the scores come from",
+        "A claim rests on one source; sources are never pooled. Provisional scores come from a cheap scorer and decide "
+        "nothing. To give your own, open score.html in this run's folder.",
+        ["Measure", "Source", "Records scored", "Used"],
+        [
+            [
+                measure.name,
+                source,
+                sum(s is not None for s in by_id.values()),
+                "yes" if source == measure.used else "no",
+            ]
+            for measure in scores
+            for source, by_id in measure.by_source.items()
+        ],
+        labels=2,
+    )
+
+
+def agreement_table(scores: list[ColourScores]) -> Table:
+    return Table(
+        "colour score agreement",
+        "How well the sources of scores agree",
+        "On the records that both scored, from 0 to 100.",
+        ["Measure", "Sources", "Records", "Pearson", "Spearman", "Mean absolute difference"],
+        [
+            [measure.name, " and ".join(a.sources), a.records, a.pearson, a.spearman, a.mean_absolute_difference]
+            for measure in scores
+            for a in measure.agreements
+        ],
+        labels=2,
+    )
