@@ -28,7 +28,7 @@ def _effect(effect: Estimate | None, text: str) -> list[Value | Entry]:
     return [Entry(text, Source(effect.cells)), words.basis(effect)] if effect else [text, ""]
 
 
-def verdicts_table(group: Group, warnings: str) -> Table:
+def verdicts_table(group: Group) -> Table:
     """One row for each check that a verdict rests on, with the numbers in columns of their own."""
     rows: list[list[Value | Entry]] = []
     for claim in group.claims:
@@ -49,5 +49,5 @@ def verdicts_table(group: Group, warnings: str) -> Table:
                 ]
             )
     columns = ["Claim", "Verdict", "Check", "Needs", "Estimate", "Low", "High", "Questions"]
-    note = f"Intervals are 90% unless the check says otherwise. {warnings}"
+    note = "Intervals are 90% unless the check says otherwise."
     return Table(f"verdicts {group.kind}", group.tally, note, columns, rows, labels=4)

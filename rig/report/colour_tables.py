@@ -10,7 +10,6 @@ from steerproof.studies.exhibits import ColourGeometry, ColourRecords, ColourRow
 
 READOUTS: tuple[Readout, ...] = get_args(Readout)
 CONDITIONS = ["prompted", "full", "residual", "shared", "axis"]
-SOURCES = {"person": "a person's scores", "claude": "Claude's scores", "provisional": "provisional scores"}
 OPPOSED = [
     (f"{part} {a}", f"{part} {b}") for part in ("full", "residual") for a, b in [("blue", "yellow"), ("red", "green")]
 ]

@@ -14,6 +14,7 @@ KINDS = {
     "exploratory": "Not stated before the data. Read them as leads for another study.",
     "unmarked": "Marked neither decisive nor exploratory.",
 }
+RESUME = "Run the same command again. It continues from what the store holds."
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,11 @@ def short_name(claim: ClaimResult) -> str:
     """`test_map_is_inert[joy]` as `map is inert [joy]`."""
     name, bracket, parameters = claim.id.partition("[")
     return f"{name.removeprefix('test_').replace('_', ' ')} {bracket}{parameters}".strip()
+
+
+def case(claim: ClaimResult) -> str:
+    """The claim's parameters, such as its trait."""
+    return claim.id.partition("[")[2].removesuffix("]")
 
 
 def remarks(claim: ClaimResult) -> list[tuple[str, str]]:

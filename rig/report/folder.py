@@ -6,14 +6,20 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from steerproof.report import findings, json_files, markdown
+import numpy as np
+
+from steerproof.errors import InputError, RunStopped
+from steerproof.formats import write_vectors
+from steerproof.report import findings, json_files, markdown, pages
 from steerproof.report.claim_tables import verdicts_table
-from steerproof.report.contents import Section, study_sections
+from steerproof.report.contents import Part, Section, study_sections
 from steerproof.report.evidence import Evidence
+from steerproof.report.forest import Forest
 from steerproof.report.run import Run
-from steerproof.report.table import as_csv, as_latex
+from steerproof.report.table import Table, as_csv, as_latex
 from steerproof.report.words import file_stem
 from steerproof.store.files import writing
+from steerproof.studies.exhibits import Directions
 
 
 def write_report(run: Run, reports: Path) -> Path:
@@ -35,16 +41,42 @@ def write_report(run: Run, reports: Path) -> Path:
 
 
 def _fill(folder: Path, run: Run, evidence: Evidence, sections: list[Section]) -> None:
+    forests = [Forest(group) for group in findings.groups(run)]
     _write(folder / "verdicts.json", [json_files.verdicts(run, evidence)])
     _write(folder / "answers.jsonl", json_files.answer_lines(evidence))
     _write(folder / "report.md", [markdown.render(run, sections)])
-    if evidence.records:
+    _write(folder / "report.html", pages.report_page(run, evidence, sections, forests))
+    if evidence.records and evidence.records.rows:
         _write(folder / "colour_records.jsonl", json_files.record_lines(evidence.records, evidence.scores))
-    warnings = " ".join(f"{heading}." for heading in findings.banners(run))
-    tables = [verdicts_table(group, warnings) for group in findings.groups(run)]
-    for table in tables + [part for section in sections for part in section.parts]:
-        _write(folder / "tables" / f"{file_stem(table.name)}.csv", [as_csv(table)])
-        _write(folder / "tables" / f"{file_stem(table.name)}.tex", [as_latex(table)])
+        _write(folder / "score.html", [pages.scoring_page(evidence.records)])
+    for directions in evidence.directions:
+        _write_directions(folder / "directions" / f"{file_stem(directions.name)}.safetensors", directions)
+    parts = [part for section in sections for part in section.parts]
+    parts += [part for forest in forests for part in (forest.figure(), verdicts_table(forest.group))]
+    # A plot or a table travels without the report, so it carries the banners' headings itself.
+    _write_for_papers(folder, parts, warnings=" ".join(f"{heading}." for heading in findings.banners(run)))
+
+
+def _write_for_papers(folder: Path, parts: list[Part], warnings: str) -> None:
+    for part in parts:
+        stem = file_stem(part.name)
+        if isinstance(part, Table):
+            _write(folder / "tables" / f"{stem}.csv", [as_csv(part)])
+            _write(folder / "tables" / f"{stem}.tex", [as_latex(part, warnings)])
+        else:
+            _write(folder / "plots" / f"{stem}.svg", [pages.saved_plot(part, warnings)])
+
+
+def _write_directions(path: Path, directions: Directions) -> None:
+    # Where two means are equal, there is no direction to scale to unit length. That must not cost the report.
+    arrays = {layer: np.array(vector, dtype=np.float32) for layer, vector in directions.by_layer.items()}
+    if vectors := {layer: array for layer, array in arrays.items() if np.isfinite(array).all()}:
+        try:
+            write_vectors(path, vectors)
+        except InputError as error:
+            raise RunStopped(
+                f"{error}. If the disk is full, free some space and run the same command again."
+            ) from error
 
 
 def _write(path: Path, pieces: Iterable[str]) -> None:

@@ -43,6 +43,11 @@ class Table:
     labels: int = 1  # so many leading columns hold words, and the rest numbers
 
     @property
+    def long(self) -> bool:
+        """Such a table starts folded."""
+        return len(self.rows) > 8
+
+    @property
     def entries(self) -> list[list[Entry]]:
         return [[item if isinstance(item, Entry) else Entry(item) for item in row] for row in self.rows]
 
@@ -82,7 +87,7 @@ _LATEX = str.maketrans(
 )
 
 
-def as_latex(table: Table) -> str:
+def as_latex(table: Table, warnings: str) -> str:
     """A bare tabular for booktabs, so that the paper supplies the float and the caption."""
 
     def line(texts: list[str]) -> str:
@@ -91,7 +96,7 @@ def as_latex(table: Table) -> str:
 
     alignment = "l" * table.labels + "r" * (len(table.columns) - table.labels)
     lines = [
-        f"% {one_line(table.title)}. {one_line(table.note)}",
+        f"% {one_line(f'{warnings} {table.title}. {table.note}')}",
         r"% Needs \usepackage{booktabs}.",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",

@@ -7,6 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from steerproof.report import findings, provenance, words
 from steerproof.report.claim_tables import claim_table
+from steerproof.report.drawing import Figure
 
 TEMPLATES = Path(__file__).with_name("templates")
 CODE_SPAN = r"`([^`]+)`"
@@ -22,4 +23,5 @@ def environment(**escaping: Any) -> Environment:
         **escaping,
     )
     made.globals.update(words=words, findings=findings, provenance=provenance, claim_table=claim_table)
+    made.tests["figure"] = lambda part: isinstance(part, Figure)
     return made
