@@ -31,12 +31,15 @@ class Task:
 
         A pair with an unscored y counts as discordant in the first and concordant in the second.
         """
-        y = self.y[None] if orders is None else self.y[orders]
+        places = np.arange(len(self.y))[:, None] if orders is None else orders.T
         first, second = np.triu_indices(len(self.x), 1)
-        rising = np.sign(self.x[first] - self.x[second])
-        gaps = y[:, first] - y[:, second]
-        balance = ((gaps > 0).view(np.int8) - (gaps < 0).view(np.int8)) @ rising
-        unknown = np.isnan(gaps) @ np.abs(rising)
+        rising = np.sign(self.x[first] - self.x[second]).astype(np.int8)[:, None]
+        # Small integers make thousands of shuffles cheap. An unscored row has rank 0.
+        ranks = np.where(np.isnan(self.y), 0, 1 + np.searchsorted(np.sort(self.y), self.y)).astype(np.int16)[places]
+        ones, others = ranks[first], ranks[second]
+        known = (ones > 0) & (others > 0)
+        balance = (np.sign(ones - others) * known * rising).sum(axis=0, dtype=np.int32)
+        unknown = (~known & (rising != 0)).sum(axis=0, dtype=np.int32)
         return 0.5 + np.array([balance - unknown, balance + unknown]) / (2 * len(rising))
 
 

@@ -27,22 +27,21 @@ def decide(checks: Iterable[Check]) -> Decision:
                 f"A claim is made of checks, not of {type(check).__name__}. "
                 "Use effect.above(x), .below(x) or .within(x), or fact(holds, text) for something observed."
             )
-    verdict, shown = _weigh(stated)
+    verdict, shown = weigh(stated)
     if verdict != "inconclusive":
         return Decision(verdict, None, None, shown)
     undecided = [check for check in shown if isinstance(check, EffectCheck) and check.verdict == "inconclusive"]
-    if _weigh([check.scored_only() for check in stated])[0] != "inconclusive":
+    if weigh([check.scored_only() for check in stated])[0] != "inconclusive":
         gapped = max(undecided, key=lambda check: (check.gate == "judge_coverage", check.effect.unscored))
         return Decision(verdict, "judge_coverage", gapped.scoring_move(), shown)
-    blocking = _blocking(undecided, len(stated))
-    gate = blocking.gate
-    if gate == "judge_coverage" and blocking.effect.estimate is not None and math.isfinite(blocking.effect.low):
-        # The scored answers would decide this one check, but not the claim.
-        return Decision(verdict, "precision", blocking.sizing_move(), shown)
-    return Decision(verdict, gate, blocking.next_move, shown)
+    for check in undecided:
+        if check.effect.estimate is None or math.isinf(check.effect.low):
+            return Decision(verdict, check.gate, check.next_move, shown)
+    return Decision(verdict, "precision", _blocking(undecided, len(stated)).sizing_move(), shown)
 
 
-def _weigh(checks: Sequence[Check]) -> tuple[Verdict, tuple[Check, ...]]:
+def weigh(checks: Sequence[Check]) -> tuple[Verdict, tuple[Check, ...]]:
+    """The verdict, and the checks as they are to be shown with it."""
     if all(check.verdict == "pass" for check in checks):
         return "pass", tuple(checks)
     # A check that fails alone is shown widened even if it then decides nothing, so that it agrees with the verdict.
@@ -54,9 +53,6 @@ def _weigh(checks: Sequence[Check]) -> tuple[Verdict, tuple[Check, ...]]:
 
 def _blocking(undecided: list[EffectCheck], checks: int) -> EffectCheck:
     """The check that sets the next move: the first that would fail the claim, or else the last that would pass."""
-    for check in undecided:
-        if check.effect.estimate is None:
-            return check
     widened = [check.widened(checks) for check in undecided]
     failing = [check for check in widened if check.leaning == "fail"]
     return min(failing, key=_cost) if failing else max(undecided, key=_cost)

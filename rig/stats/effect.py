@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from numbers import Real
 
+import numpy as np
+
 from steerproof.errors import InputError
 from steerproof.stats.check import Check
 from steerproof.stats.sample import Bounds, Sample
@@ -30,7 +32,7 @@ class Effect:
     @classmethod
     def of(cls, sample: Sample) -> "Effect":
         scored = sample.scored_only().scored
-        estimate = math.fsum(scored) / len(scored) if len(scored) else None
+        estimate = float(np.clip(math.fsum(scored) / len(scored), scored.min(), scored.max())) if len(scored) else None
         return cls(estimate, *sample.interval(TAIL), sample, len(sample.scored))
 
     @property

@@ -13,7 +13,7 @@ from steerproof.stats.permutation import PermutationCheck
 from steerproof.stats.sample import Bounds
 from steerproof.stats.threshold import ThresholdCheck
 
-_STEPS = 4096
+_STEPS = 65_536
 
 
 @dataclass(frozen=True)

@@ -42,10 +42,10 @@ class ThresholdCheck(EffectCheck):
     def questions_needed(self) -> int | None:
         if self.leaning == "inconclusive":
             return None
-        enough = self.effect.questions
+        enough = 2 * self.effect.questions
         while self._verdict_at(enough) == "inconclusive":
             enough *= 2
-        fewest = max(self.effect.questions, enough // 2)
+        fewest = enough // 2 + 1
         return bisect_left(range(enough), True, lo=fewest, key=lambda size: self._verdict_at(size) != "inconclusive")
 
     def sizing_move(self) -> str:
