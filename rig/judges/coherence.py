@@ -71,7 +71,7 @@ def _has_few_words(text: str) -> bool:
     """A handful of words in ever new order. Figures may repeat freely, as in a matrix."""
     words = WORD.findall(text.casefold())
     spelled = sum(word.isalpha() for word in words)
-    return spelled >= max(MIN_REPEATS, 0.75 * len(words)) and len(set(words)) <= 1.6 * math.sqrt(len(words))
+    return spelled >= max(MIN_REPEATS, 0.75 * len(words)) and len(set(words)) <= 1.3 * math.sqrt(len(words))
 
 
 def _distinct(values: np.ndarray) -> int:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from steerproof.errors import InputError
 from steerproof.judges.base import Criterion, Item, Job, Judge, OnCounted, Score
+from steerproof.judges.claude.judge import ClaudeJudge
 from steerproof.judges.keywords import KeywordsJudge, keyword_score
 from steerproof.judges.local import LocalJudge
 from steerproof.judges.settings import JudgeSettings
@@ -44,6 +45,8 @@ class Judging:
         self._judge: Judge
         if settings.kind == "local":
             self._judge = LocalJudge(settings.model, store, on_counted)
+        elif settings.kind == "claude":
+            self._judge = ClaudeJudge(settings, store, run_id, on_counted, self._note)
         else:
             self._judge = KeywordsJudge(store, on_counted)
 
@@ -63,7 +66,7 @@ class Judging:
             self._judge.check()
 
     def start(self, criterion: Criterion, items: Sequence[Item]) -> None:
-        """Begin on these in the background, where the judge can. Any failure shows when `scores` asks for them."""
+        """Begin on these in the background, where the judge can. A failed call shows when `scores` asks."""
         if self.settings.kind == "claude" and not self.settings.batch and not self._stored_only:
             job, _ = self._job(criterion, items)
             if job.table.missing(job.items):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from steerproof.judges.entailment import Entailment
 
 # For estimates: the default model on two cores, and a cautious guess for a GPU.
-CPU_TOKENS_A_SECOND = 700
+CPU_TOKENS_A_SECOND = 850
 GPU_TOKENS_A_SECOND = 30_000
 CHARACTERS_A_TOKEN = 4.5
 
