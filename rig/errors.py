@@ -1,5 +1,8 @@
 """Errors whose message is the whole story: it names the cause and the fix, so no traceback is shown."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class SteerproofError(Exception):
     """Base of every error that steerproof raises on purpose."""
@@ -11,3 +14,12 @@ class InputError(SteerproofError, ValueError):
 
 class RunStopped(SteerproofError):
     """No later claim could do better: a full disk, a bad key, a spent budget, a failed preflight."""
+
+
+@contextmanager
+def stopping() -> Iterator[None]:
+    """For input that many claims rest on: its error ends the run, and so is shown once."""
+    try:
+        yield
+    except InputError as error:
+        raise RunStopped(str(error)) from error

@@ -54,7 +54,9 @@ def dimensions(folder: Path) -> Dimensions:
     depth = config.get("num_hidden_layers", config.get("n_layer"))
     width = config.get("hidden_size", config.get("n_embd"))
     if depth is None or width is None:
-        raise InputError(f"The architecture {config.get('model_type')!r} is not supported: it states no depth and width.")
+        raise InputError(
+            f"The architecture {config.get('model_type')!r} is not supported: it states no depth and width."
+        )
     return Dimensions(depth, width)
 
 

@@ -25,7 +25,9 @@ def gpus() -> list[Gpu]:
         return [Gpu(index, name, gib) for index, _, name, gib in installed]
     found = []
     for wanted in map(str.strip, visible.split(",")):
-        matches = [card for card in installed if wanted == card[0] or (wanted[:4] == "GPU-" and card[1].startswith(wanted))]
+        matches = [
+            card for card in installed if wanted == card[0] or (wanted[:4] == "GPU-" and card[1].startswith(wanted))
+        ]
         if not matches:  # CUDA too ignores everything from the first invalid entry on
             break
         found.append(Gpu(wanted, *matches[0][2:]))
@@ -37,11 +39,17 @@ def best_dtype() -> str:
     return "bfloat16" if gpus() or re.search(r"\b(avx512_bf16|amx_bf16)\b", _cpuinfo()) else "float32"
 
 
-def describe() -> str:
+def processor() -> str:
+    """The kind of card, or else of CPU, that does the arithmetic."""
     if cards := gpus():
-        return f"{len(cards)} x {cards[0].name} ({cards[0].gib:.0f} GiB)"
+        return cards[0].name
     name = re.search(r"model name\s*: (.+)", _cpuinfo())
-    return f"{name[1] if name else platform.machine()}, {os.cpu_count()} cores, no GPU"
+    return name[1] if name else platform.machine()
+
+
+def describe() -> str:
+    cards = gpus()
+    return f"{len(cards)} x {processor()}" if cards else f"{processor()}, {os.cpu_count()} cores, no GPU"
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Results by content, written once and atomically. It needs only file locks and renames, so a network volume will do."""
+"""Results by content, written once and atomically. It needs only locks and renames: a network volume will do."""
 
 from steerproof.store.keys import key_of
 from steerproof.store.shard import Row, Shard

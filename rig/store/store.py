@@ -59,6 +59,14 @@ class Store:
             if lock:
                 lock.release()
 
+    def is_held(self, pattern: str) -> bool:
+        """Whether anyone holds a lock whose name matches."""
+        for path in (self.folder / "locks").glob(pattern):
+            with self.lock(path.name, wait=False) as free:
+                if not free:
+                    return True
+        return False
+
     def share(
         self, table: Table, shards: Sequence[Sequence[str]], compute: Callable[[list[str]], None], *, wait: bool = True
     ) -> None:

@@ -1,9 +1,12 @@
 """What a study hands to the report besides its verdicts. An exhibit replaces an earlier one of its kind and name."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
+
+from steerproof.stats import Effect
 
 Readout = Literal["steered", "downstream", "text"]
 
@@ -23,6 +26,14 @@ class Estimate:
     unscored: int = 0
     unit: str = "question"
     cells: tuple[str, ...] = ()  # names of the CellAnswers behind the number
+
+    @classmethod
+    def of(cls, effect: Effect) -> "Estimate":
+        low, high = (end if math.isfinite(end) else None for end in (effect.low, effect.high))
+        return cls(
+            effect.label, effect.estimate, low, high, effect.questions, effect.method, effect.level,
+            effect.approximate, effect.unscored, effect.unit, effect.cells,
+        )  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
