@@ -1,0 +1,1 @@
+"""The read/write study: does the direction that reads a trait also write it?"""

@@ -1,0 +1,103 @@
+"""What the colour study steers with and on what: its layer, vectors, coefficient and records."""
+
+from functools import cached_property
+
+from steerproof.errors import InputError, stopping
+from steerproof.formats import SavedRecord, read_records
+from steerproof.stats import Check
+from steerproof.studies import exhibits
+from steerproof.studies.coherence import Coherence, Finding, coherence_gate
+from steerproof.studies.colour.extraction import ColourVectors, extract, extraction_questions, from_files
+from steerproof.studies.colour.geometry import COLOURS, STEERED
+from steerproof.studies.colour.readouts import STAGE
+from steerproof.studies.colour.records import STEERED_TREATMENTS, TREATMENTS, Record, Recorder, by_cell, cell_name, show
+from steerproof.studies.data_files import load_palette
+from steerproof.studies.events import Note
+from steerproof.studies.lab.lab import Lab
+
+
+class Design:
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.settings = lab.profile.colour
+        self.palette = load_palette()
+        self.coherence = Coherence(
+            lab, lambda: extraction_questions(lab, self.palette).reference(lab, "colour/reference")
+        )
+        with stopping():
+            self._saved = read_records(lab.conditions.home / self.settings.records) if self.settings.records else None
+            if not self._saved and self.settings.tasks > len(self.palette.tasks):
+                raise InputError(
+                    f"colour.tasks is {self.settings.tasks}, but there are {len(self.palette.tasks)} tasks."
+                )
+            depth = lab.subject.identity.depth
+            self.layer = self._saved_layer(self._saved or [], depth)
+            self.downstream_layer = self.settings.downstream_block(self.layer, depth)
+
+    @cached_property
+    def vectors(self) -> ColourVectors:
+        with stopping():
+            vectors = from_files(self.lab, self.layer) if self.settings.vectors else extract(self.lab, self.palette)
+        steered = vectors.layers[self.layer]
+        if len(steered.full) < len(COLOURS):
+            self.lab.emit(Note(f"The shared direction is the mean of the vectors given: {', '.join(steered.full)}."))
+        if len(vectors.layers) == self.lab.subject.identity.depth:
+            tables = [layer.cosines()[1].round(4).tolist() for layer in vectors.layers.values()]
+            self.lab.emit(exhibits.ColourGeometry("colour", self.layer, steered.cosines()[0], tables))
+        for colour in steered.full:
+            by_layer = {block: layer.full[colour].tolist() for block, layer in vectors.layers.items()}
+            self.lab.emit(exhibits.Directions(f"colour {colour}", by_layer))
+        return vectors
+
+    @cached_property
+    def records(self) -> list[Record]:
+        if not self._saved:
+            return self._recorder.make(
+                STAGE, self.palette.tasks[: self.settings.tasks], TREATMENTS, self._coefficient()
+            )
+        steered = [record for record in self._saved if record.condition in STEERED]
+        stated = [record.coefficient for record in steered if record.coefficient is not None]
+        coefficient = self._coefficient() if len(stated) < len(steered) else next(iter(stated), 0.0)
+        if len(stated) < len(steered):
+            self.lab.emit(
+                Note(f"Some saved records state no coefficient. Their steered readout assumes {coefficient:g}.")
+            )
+        if any(record.condition == "prompted" and not record.system for record in self._saved):
+            self.lab.emit(
+                Note("Some prompted records state no system prompt. Their steered readout assumes this study's.")
+            )
+        return self._recorder.adopt(self._saved, coefficient)
+
+    def assess(self, stage: str, records: list[Record]) -> list[Finding]:
+        findings = self.coherence.assess(stage, [record.answer for record in records])
+        show(self.lab, stage, records, findings)
+        return findings
+
+    @property
+    def _recorder(self) -> Recorder:
+        return Recorder(self.lab, self.palette, self.layer, self.vectors.layers[self.layer])
+
+    def _coefficient(self) -> float:
+        """The largest at which every condition stays coherent on the selection tasks, or else the smallest."""
+        grid = sorted(set(self.settings.coefficients), reverse=True)
+        for coefficient in grid[:-1]:
+            stage = f"colour/coefficient {coefficient:g}"
+            records = self._recorder.make(stage, self.palette.selection, STEERED_TREATMENTS, coefficient)
+            if are_coherent(records, self.assess(stage, records), STEERED).verdict == "pass":
+                return coefficient
+        return grid[-1]
+
+    def _saved_layer(self, saved: list[SavedRecord], depth: int) -> int:
+        layers = {record.layer for record in saved if record.condition in STEERED and record.layer is not None}
+        if len(layers) > 1:
+            raise InputError(
+                f"{self.settings.records} steers layers {sorted(layers)}. Give one layer's records at a time."
+            )
+        return (self.settings.model_copy(update={"layer": layers.pop()}) if layers else self.settings).block(depth)
+
+
+def are_coherent(records: list[Record], findings: list[Finding], conditions: tuple[str, ...]) -> Check:
+    cells = by_cell(records, findings).items()
+    return coherence_gate(
+        {cell_name(cell): [finding for _, finding in rows] for cell, rows in cells if cell[0] in conditions}
+    )

@@ -1,0 +1,123 @@
+"""Records: a task's greedy answer under each condition, made here or read from a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from steerproof.engine.rows import Position, Request, Sampling, Steer
+from steerproof.formats import SavedRecord
+from steerproof.store import key_of
+from steerproof.studies.coherence import Finding, Text
+from steerproof.studies.colour.geometry import SIGNS, STEERED, LayerVectors
+from steerproof.studies.data_files import Palette
+from steerproof.studies.exhibits import CellAnswers, ShownAnswer
+from steerproof.studies.lab.lab import Lab
+
+Treatment = tuple[str, str | None]  # a condition and its colour
+BASE: Treatment = ("base", None)
+STEERED_TREATMENTS: list[Treatment] = [(condition, colour) for condition in STEERED for colour in SIGNS]
+TREATMENTS: list[Treatment] = [BASE, *(("prompted", colour) for colour in SIGNS), *STEERED_TREATMENTS]
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    task: str
+    condition: str
+    colour: str | None
+    coefficient: float
+    max_new_tokens: int
+    answer: Text
+
+    @cached_property
+    def id(self) -> str:
+        """It depends on the text, so that a score given to an old answer never lands on a new one."""
+        return "r" + key_of(self.task, self.answer.request.prompt, self.condition, self.colour, self.answer.text)[:12]
+
+    @property
+    def treatment(self) -> Treatment:
+        return self.condition, self.colour
+
+    @property
+    def sign(self) -> int:
+        return SIGNS[self.colour] if self.colour else 0
+
+
+@dataclass(frozen=True)
+class Recorder:
+    lab: Lab
+    palette: Palette
+    layer: int
+    vectors: LayerVectors
+
+    def make(
+        self, stage: str, prompts: Sequence[str], treatments: Sequence[Treatment], coefficient: float
+    ) -> list[Record]:
+        limit = self.lab.profile.colour.max_new_tokens
+        steers = {treatment: self._steer(treatment, coefficient, "answer") for treatment in treatments}
+        rows = [(index, treatment) for index in range(len(prompts)) for treatment in treatments]
+        requests = [
+            Request(prompts[index], self._system(treatment, index), steers[treatment], self.lab.profile.seed)
+            for index, treatment in rows
+        ]
+        answers = self.lab.generate(stage, requests, Sampling(limit, 0.0))
+        return [
+            Record(f"task {index + 1}", *treatment, coefficient, limit, Text.of(answer))
+            for (index, treatment), answer in zip(rows, answers, strict=True)
+        ]
+
+    def adopt(self, saved: Sequence[SavedRecord], coefficient: float) -> list[Record]:
+        """What a record leaves out is filled in as this study would have set it."""
+        tasks = {task: index for index, task in enumerate(dict.fromkeys(record.task for record in saved))}
+        records = []
+        for each in saved:
+            treatment = each.condition, each.colour
+            own = coefficient if each.coefficient is None else each.coefficient
+            steer = self._steer(treatment, own, cast(Position, each.position or "answer"))
+            request = Request(
+                each.prompt, each.system or self._system(treatment, tasks[each.task]), steer, self.lab.profile.seed
+            )
+            limit = each.max_new_tokens or self.lab.profile.colour.max_new_tokens
+            records.append(Record(each.task, *treatment, own, limit, Text(request, each.text, None)))
+        return records
+
+    def _system(self, treatment: Treatment, task: int) -> str | None:
+        condition, colour = treatment
+        if condition != "prompted" or colour is None:
+            return None
+        prompts = self.palette.colours[colour].prompts
+        return prompts[task % len(prompts)]
+
+    def _steer(self, treatment: Treatment, coefficient: float, position: Position) -> Steer | None:
+        condition, colour = treatment
+        if condition not in STEERED or colour is None:
+            return None
+        return Steer(np.float32(coefficient) * self.vectors.vector(condition, colour), self.layer, position)
+
+
+def cell_name(treatment: Treatment) -> str:
+    return " ".join(filter(None, treatment))
+
+
+def by_cell(records: Sequence[Record], findings: Sequence[Finding]) -> dict[Treatment, list[tuple[Record, Finding]]]:
+    cells: dict[Treatment, list[tuple[Record, Finding]]] = {}
+    for record, finding in zip(records, findings, strict=True):
+        cells.setdefault(record.treatment, []).append((record, finding))
+    return cells
+
+
+def show(lab: Lab, stage: str, records: Sequence[Record], findings: Sequence[Finding]) -> None:
+    cells = by_cell(records, findings)
+    for treatment, rows in cells.items():
+        baseline = f"{stage}/base" if BASE in cells and treatment != BASE else None
+        lab.emit(CellAnswers(f"{stage}/{cell_name(treatment)}", baseline, [_shown(*row) for row in rows]))
+
+
+def _shown(record: Record, finding: Finding) -> ShownAnswer:
+    answer = record.answer
+    finish = "unknown" if answer.tokens is None else "length" if len(answer.tokens) == record.max_new_tokens else "stop"
+    reasons = {"coherence": finding.reason} if finding.reason else {}
+    request = answer.request
+    return ShownAnswer(record.id, request.prompt, answer.text, finish, {}, reasons, finding.coherent, request.system)

@@ -1,0 +1,146 @@
+"""The colour study, as its claims ask about it. Each stage runs when a claim first needs it."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from steerproof.errors import stopping
+from steerproof.formats import read_score_file
+from steerproof.stats import Check, Effect, fact, share_won
+from steerproof.studies import exhibits
+from steerproof.studies.coherence import Finding
+from steerproof.studies.colour.design import Design, are_coherent
+from steerproof.studies.colour.geometry import COLOURS, SIGNS
+from steerproof.studies.colour.readouts import STAGE, Projections, cell_path
+from steerproof.studies.colour.records import Record
+from steerproof.studies.colour.replay import Replay
+from steerproof.studies.colour.scores import RecordScores
+from steerproof.studies.events import Note
+from steerproof.studies.exhibits import Readout
+from steerproof.studies.lab.lab import Lab
+
+Pairing = tuple[tuple[str, str], tuple[str, str]]
+
+
+class ColourBridge:
+    def __init__(self, lab: Lab, score_file: Path | None) -> None:
+        self.lab = lab
+        self.design = Design(lab)
+        self._score_file = score_file
+
+    @property
+    def replay(self) -> Replay:
+        return self._analysis[0]
+
+    @property
+    def steered(self) -> Projections:
+        """With steering on, at the steered layer. The added vector is part of every delta."""
+        return self._analysis[1]["steered"]
+
+    @property
+    def text(self) -> Projections:
+        """The same answers read under the plain prompt. Only this shows that the answer itself changed."""
+        return self._analysis[1]["text"]
+
+    def downstream_matching(self, *conditions: str) -> list[Effect]:
+        """Empty where the user's vectors lack the downstream layer."""
+        downstream = self._analysis[1].get("downstream")
+        return [downstream.matching(*conditions)] if downstream else []
+
+    def has_records(self, *conditions: str) -> Check:
+        needed = {(condition, colour) for condition in conditions for colour in SIGNS}
+        tasks: dict[str, set[tuple[str, str | None]]] = {}
+        for record in self.design.records:
+            tasks.setdefault(record.task, set()).add(record.treatment)
+        whole = sum(needed <= treatments for treatments in tasks.values())
+        names = " and ".join(conditions)
+        return fact(whole > 0, f"{whole} of {len(tasks)} tasks have blue and yellow {names} records").advising(
+            f"Add blue and yellow {names} records to colour.records."
+        )
+
+    def is_coherent(self, *conditions: str) -> Check:
+        return are_coherent(self.design.records, self._analysis[2], conditions)
+
+    def scores(self, measure: str) -> RecordScores:
+        records = self.design.records
+        with stopping():
+            given = read_score_file(self._score_file, {record.id for record in records}) if self._score_file else {}
+        scores = RecordScores.gather(self.lab, self.design.palette, measure, records, given)
+        self.lab.emit(scores.exhibit())
+        return scores
+
+    def has_question_residuals(self) -> Check:
+        extracted = self.design.vectors.question_cosines is not None
+        text = "the vectors were extracted here" if extracted else "vectors from files have no questions to count"
+        return fact(extracted, text).advising("Leave colour.vectors out, so that the study extracts its own.")
+
+    def more_opposed(self, pairing: Pairing, rival: Pairing) -> Effect:
+        """The share of extraction questions whose own residuals are more opposed in `pairing` than in `rival`."""
+        assert self.design.vectors.question_cosines is not None, "has_question_residuals is the gate"
+        cosines = self.design.vectors.question_cosines[self.design.layer]
+
+        def opposition(pairs: Pairing) -> dict[int, float]:
+            return dict(enumerate(-np.sum([cosines[:, COLOURS.index(a), COLOURS.index(b)] for a, b in pairs], axis=0)))
+
+        ours, theirs = (" and ".join(map("-".join, pairs)) for pairs in (pairing, rival))
+        label = f"share of questions where {ours} oppose more than {theirs}"
+        return share_won(opposition(pairing), opposition(rival)).named(label)
+
+    @cached_property
+    def _analysis(self) -> tuple[Replay, dict[Readout, Projections], list[Finding]]:
+        """All at once and in one order, so that no number depends on which claims were selected."""
+        design, records, vectors = self.design, self.design.records, self.design.vectors.layers
+        layers = [design.layer, design.downstream_layer]
+        replay = Replay.of(self.lab, records, layers)
+        unmatched = [record for record in records if replay.captured(record) is None]
+        saved = [(record.answer.request, record.answer.content) for record in unmatched]
+        reread = dict(zip(unmatched, self.lab.states(f"{STAGE} as saved", saved, layers), strict=True))
+        steered = np.stack([(replay.captured(record) or reread[record]).answer for record in records])
+
+        bases = {record.task: record.answer.request for record in records if record.colour is None}
+        plain = [(bases[record.task], record.answer.content) for record in records]
+        for_coherence = not self.lab.judging.scores_coherence
+        text = self.lab.states(f"{STAGE} as text", plain, [design.layer], logprobs_too=for_coherence)
+
+        readouts: dict[Readout, Projections] = {
+            "steered": Projections.of("steered", vectors[design.layer], records, list(steered[:, 0]))
+        }
+        if design.downstream_layer in vectors:
+            readouts["downstream"] = Projections.of(
+                "downstream", vectors[design.downstream_layer], records, list(steered[:, 1])
+            )
+        else:
+            self.lab.emit(Note(f"There is no downstream readout: colour.vectors lack layer {design.downstream_layer}."))
+        readouts["text"] = Projections.of("text", vectors[design.layer], records, [each.answer[0] for each in text])
+        findings = design.assess(STAGE, records)
+        self._show(readouts, findings)
+        return replay, readouts, findings
+
+    def _show(self, readouts: dict[Readout, Projections], findings: list[Finding]) -> None:
+        design, palette = self.design, self.design.palette
+        self.lab.emit(
+            exhibits.ColourRecords(
+                "colour",
+                design.layer,
+                design.downstream_layer,
+                styles={colour: palette.colours[colour].style for colour in SIGNS},
+                rubrics={"task_success": palette.task_success, "colour_expression": palette.colour_expression},
+                rows=[self._row(*pair, readouts) for pair in zip(design.records, findings, strict=True)],
+                counts=[count for projections in readouts.values() for count in projections.counts()],
+            )
+        )
+
+    def _row(self, record: Record, finding: Finding, readouts: dict[Readout, Projections]) -> exhibits.ColourRow:
+        request, vectors = record.answer.request, readouts["steered"].vectors
+        steer = request.steer
+        added = np.zeros_like(vectors.shared_direction)
+        if steer and steer.position != "context" and len(record.answer.content):
+            added = steer.vector
+        return exhibits.ColourRow(
+            record.id, record.task, request.prompt, record.condition, record.colour, record.answer.text,
+            cell_path(record), request.system, self.design.layer, steer.position if steer else "answer",
+            record.coefficient, record.max_new_tokens, finding.coherent,
+            deltas={name: projections.deltas[record] for name, projections in readouts.items()},
+            added=vectors.project(added),
+        )  # fmt: skip

@@ -1,0 +1,71 @@
+"""Cells of the user's own: their vectors, questions and measure, with the studies' batching, store and report."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from steerproof.engine.rows import Sampling
+from steerproof.errors import InputError
+from steerproof.formats import Trait
+from steerproof.judges.base import Criterion
+from steerproof.store import key_of
+from steerproof.studies.cells import Bounds, Cell, CellRunner, Function, Measure, Measured, Questions
+from steerproof.studies.coherence import Coherence
+from steerproof.studies.events import Note
+from steerproof.studies.lab.lab import Lab
+
+
+@dataclass(frozen=True)
+class OwnCells:
+    """Call it to run cells. How long, how warm and how many the answers are comes from the profile's [readwrite]."""
+
+    lab: Lab
+    sampling: Sampling
+    samples: int
+
+    @classmethod
+    def of(cls, lab: Lab) -> "OwnCells":
+        settings = lab.profile.readwrite
+        return cls(lab, Sampling(settings.max_new_tokens, settings.temperature), settings.confirmation_samples)
+
+    def using(
+        self, *, max_new_tokens: int | None = None, temperature: float | None = None, samples: int | None = None
+    ) -> "OwnCells":
+        sampling = Sampling(
+            self.sampling.max_new_tokens if max_new_tokens is None else max_new_tokens,
+            self.sampling.temperature if temperature is None else temperature,
+        )
+        return replace(self, sampling=sampling, samples=self.samples if samples is None else samples)
+
+    def __call__(
+        self,
+        cells: Sequence[Cell],
+        questions: Sequence[str],
+        measure: Callable[[str, str], float | None] | Trait | str,
+        bounds: Bounds | None = None,
+    ) -> list[Measured]:
+        """One result a cell, in order. The report shows the first beside each of the others."""
+        if not cells or not all(isinstance(cell, Cell) for cell in cells):
+            raise InputError(
+                'Cells are a list such as [sp.Cell("baseline"), sp.Cell("steered", sp.Steer(vector, 15))].'
+            )
+        if len({cell.name for cell in cells}) < len(cells):
+            raise InputError(f"Each cell needs a name of its own, but they are {[cell.name for cell in cells]}.")
+        asked = Questions(questions, self.samples, self.sampling)
+        resolved = self._measure(measure, bounds)
+        # The tag keeps two claims' cells apart in the report, whatever they are called.
+        design = [(cell.name, cell.system, cell.steer and cell.steer.digest) for cell in cells]
+        origin = getattr(measure, "__qualname__", None)
+        stage = f"{resolved.name} {key_of(design, list(questions), repr(self.sampling), self.samples, origin)[:6]}"
+        coherence = Coherence(self.lab, lambda: asked.reference(self.lab, f"{stage}/reference"))
+        results = CellRunner(self.lab, resolved, coherence).run(stage, cells, asked, f"{stage}/{cells[0].name}")
+        for result in results:
+            if (gate := result.is_coherent()).verdict != "pass":
+                self.lab.emit(Note(f"{stage}: only {gate.label}."))
+        return results
+
+    def _measure(self, measure: Callable[[str, str], float | None] | Trait | str, bounds: Bounds | None) -> Measure:
+        if callable(measure):
+            return Function(measure, bounds)
+        if bounds not in (None, (0, 1)):
+            raise InputError("A trait is measured as the rate of answers that show it, so leave `bounds` out.")
+        return Criterion.of(self.lab.trait(measure))

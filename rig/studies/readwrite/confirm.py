@@ -1,0 +1,49 @@
+"""Confirm: the cells that a sweep kept, on questions that had no part in choosing them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from steerproof.stats import Check, fact
+from steerproof.studies.cells import Measured
+from steerproof.studies.coherence import INCOHERENT, coherence_gate
+from steerproof.studies.readwrite.directions import TraitDirections
+from steerproof.studies.readwrite.selection import Swept, strongest, to_confirm_inert
+from steerproof.studies.readwrite.sweep import Arm
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """An arm's confirmed cells. The first is its kept cell."""
+
+    arm: Arm
+    picks: list[Swept]
+    cells: list[Measured]
+
+    @property
+    def kept(self) -> Measured:
+        return self.cells[0]
+
+    @property
+    def scope(self) -> str:
+        places = "; ".join(f"layer {pick.layer}, dose {pick.dose:g}" for pick in self.picks)
+        return f"At position {self.arm.position}, in these cells and no others: {places}."
+
+    def had_coherent_cell(self) -> Check:
+        found = self.picks[0].coherent
+        text = f"the sweep found {'a' if found else 'no'} coherent cell of {self.arm.direction}"
+        return fact(found, text).advising(INCOHERENT)
+
+    def is_coherent(self, *, kept_only: bool = False) -> Check:
+        if not self.picks[0].coherent:
+            return self.had_coherent_cell()
+        return coherence_gate({result.cell.name: result.findings for result in self.cells[: 1 if kept_only else None]})
+
+
+def confirm(
+    directions: TraitDirections, stage: str, swept: dict[Arm, list[Swept]], arms: Sequence[Arm], baseline: Measured
+) -> dict[Arm, Confirmed]:
+    picks = {arm: to_confirm_inert(swept[arm]) if arm.direction == "map" else [strongest(swept[arm])] for arm in arms}
+    cells = [arm.cell(directions, pick.layer, pick.dose) for arm in arms for pick in picks[arm]]
+    stage = f"{directions.trait.name}/{stage}"
+    results = iter(directions.runner.run(stage, cells, directions.confirmation, baseline.path))
+    return {arm: Confirmed(arm, picks[arm], [next(results) for _ in picks[arm]]) for arm in arms}

@@ -1,0 +1,138 @@
+"""A trait's five directions, from prompted answers to its extraction questions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from steerproof.engine.rows import Position, Sampling, Steer
+from steerproof.errors import InputError
+from steerproof.formats import Trait
+from steerproof.judges.base import SHOWS_ABOVE, Criterion
+from steerproof.stats import Check, fact
+from steerproof.store import Row
+from steerproof.studies import exhibits
+from steerproof.studies.cells import Cell, CellRunner, Measured, Questions
+from steerproof.studies.coherence import Coherence
+from steerproof.studies.events import Note
+from steerproof.studies.lab.lab import Lab, StoredAnswer
+from steerproof.studies.readwrite.ridge import map_gradients
+from steerproof.studies.vectors import unit
+
+NAMES = ("persona", "map", "mean_difference", "shuffled_map", "random")
+
+
+@dataclass(frozen=True)
+class Prompted:
+    """An answer under an eliciting or a suppressing prompt."""
+
+    answer: StoredAnswer
+    eliciting: bool
+    score: float | None  # None where it is unscored or not known to be coherent
+
+    @property
+    def obeyed(self) -> bool:
+        return self.score is not None and (self.score > SHOWS_ABOVE) == self.eliciting
+
+
+class TraitDirections:
+    def __init__(self, lab: Lab, trait: Trait) -> None:
+        self.lab = lab
+        self.trait = trait
+        self.settings = lab.profile.readwrite
+        self.sampling = Sampling(self.settings.max_new_tokens, self.settings.temperature)
+        self.confirmation = Questions(trait.confirmation, self.settings.confirmation_samples, self.sampling)
+        coherence = Coherence(lab, lambda: self.confirmation.reference(lab, f"{trait.name}/reference"))
+        self.runner = CellRunner(lab, Criterion.of(trait), coherence)
+
+    @cached_property
+    def layers(self) -> list[int]:
+        return self.settings.blocks(self.lab.subject.identity.depth)
+
+    def __getitem__(self, name: str) -> dict[int, np.ndarray]:
+        """The direction at unit length, by layer."""
+        if name not in NAMES:
+            raise InputError(f"Unknown direction {name!r}. The directions are {', '.join(NAMES)}.")
+        return dict(zip(self.layers, self._fit[name], strict=True))
+
+    def steer(self, name: str, layer: int, dose: float, position: Position = "answer") -> Steer:
+        """Dose times the layer's median norm, along the direction."""
+        if layer not in self.layers:
+            raise InputError(f"Directions are fitted at layers {self.layers}, not {layer}. Add it to readwrite.layers.")
+        norm = self._fit["norms"][self.layers.index(layer)]
+        return Steer(self[name][layer] * np.float32(dose * norm), layer, position)
+
+    def are_extracted(self) -> Check:
+        eliciting, suppressing = (
+            sum(row.obeyed for row in self._extraction if row.eliciting == side) for side in (True, False)
+        )
+        least = self.settings.min_obeyed
+        return fact(
+            min(eliciting, suppressing) >= least,
+            f"{eliciting} eliciting and {suppressing} suppressing answers of {len(self._extraction) // 2} "
+            f"did as told ({least} needed on each side)",
+        ).advising(
+            "Read the extraction answers, then reword the trait's prompts or raise readwrite.extraction_samples."
+        )
+
+    def prompted(self, stage: str, texts: Sequence[str], samples: int) -> list[Prompted]:
+        cells = [
+            Cell(f"{side} prompt {number}", system=system)
+            for number, pair in enumerate(zip(self.trait.eliciting, self.trait.suppressing, strict=True), 1)
+            for side, system in zip(("eliciting", "suppressing"), pair, strict=True)
+        ]
+        questions = Questions(texts, samples, self.sampling)
+        results = self.runner.run(f"{self.trait.name}/{stage}", cells, questions, None, self.layers)
+        return [row for index, result in enumerate(results) for row in _prompted(result, eliciting=index % 2 == 0)]
+
+    def states(self, stage: str, rows: Sequence[Prompted]) -> tuple[np.ndarray, np.ndarray]:
+        """The last prompt token's states and the answer's mean states, each [row, layer, width]."""
+        continued = [(row.answer.request, row.answer.tokens) for row in rows]
+        states = self.lab.states(f"{self.trait.name}/{stage}", continued, self.layers)
+        return np.stack([each.prompt for each in states]), np.stack([each.answer for each in states])
+
+    @cached_property
+    def _extraction(self) -> list[Prompted]:
+        return self.prompted("extraction", self.trait.extraction, self.settings.extraction_samples)
+
+    @cached_property
+    def _fit(self) -> Row:
+        rows = [row for row in self._extraction if row.score is not None]
+        if (gate := self.are_extracted()).verdict != "pass":
+            # A gate stops every real claim here. A smoke run still needs directions to go on with.
+            self.lab.emit(
+                Note(f"{self.trait.name}: only {gate.label}, so its directions follow the prompts, unjudged.")
+            )
+            rows = [Prompted(row.answer, row.eliciting, 100.0 * row.eliciting) for row in self._extraction]
+        inputs = [[(row.answer.key, row.score) for row in rows], self.layers, self.lab.profile.seed]
+        fit = self.lab.fitted(f"{self.trait.name} directions", inputs, lambda: self._fitted_to(rows))
+        for name in NAMES:
+            by_layer = dict(zip(self.layers, fit[name].tolist(), strict=True))
+            self.lab.emit(exhibits.Directions(f"{self.trait.name} {name}", by_layer))
+        return fit
+
+    def _fitted_to(self, rows: list[Prompted]) -> Row:
+        prompts, answers = self.states("extraction", rows)
+        scores = np.array([row.score for row in rows])
+        high, obeyed = scores > SHOWS_ABOVE, np.array([row.obeyed for row in rows])
+        random = np.random.default_rng(self.lab.seed_for(self.trait.name, "controls"))
+        targets = np.column_stack([scores, random.permutation(scores)])
+        questions = [row.answer.request.prompt for row in rows]
+        maps = np.stack([map_gradients(prompts[:, index], targets, questions) for index in range(len(self.layers))])
+        directions = {
+            "persona": answers[obeyed & high].mean(axis=0) - answers[obeyed & ~high].mean(axis=0),
+            "map": maps[:, 0],
+            "mean_difference": prompts[high].mean(axis=0) - prompts[~high].mean(axis=0),
+            "shuffled_map": maps[:, 1],
+            "random": random.standard_normal(prompts.shape[1:]),
+        }
+        norms = np.median(np.linalg.norm(prompts, axis=-1), axis=0)
+        return {name: unit(vectors) for name, vectors in directions.items()} | {"norms": norms.tolist()}
+
+
+def _prompted(result: Measured, *, eliciting: bool) -> list[Prompted]:
+    return [
+        Prompted(answer, eliciting, score.value if finding.coherent else None)
+        for answer, score, finding in zip(result.stored, result.judged, result.findings, strict=True)
+    ]
