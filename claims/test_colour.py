@@ -1,0 +1,80 @@
+"""Does steering a persona move the answer along its axis? Blue is precise and analytical, yellow inventive."""
+
+import pytest
+
+from steerproof.plugin.claim import Claim
+from steerproof.studies.colour.study import ColourBridge
+
+VECTORS = ["full", "residual", "axis"]
+
+
+@pytest.mark.decisive
+def test_replay_matches_saved_text(claim: Claim, colour: ColourBridge) -> None:
+    """Decoding each record again, with capture on, gives exactly its saved text."""
+    claim.note(*colour.replay.differences())
+    claim.given(foreign_engine=colour.replay.is_comparable())
+    claim.that(colour.replay.matches())
+
+
+@pytest.mark.decisive
+@pytest.mark.parametrize("vector", VECTORS)
+def test_colour_moves_along_axis(claim: Claim, colour: ColourBridge, vector: str) -> None:
+    """With steering on, blue and yellow move the answer's states in opposite directions along their axis."""
+    rows = ["prompted", "full"] if vector == "full" else [vector]
+    claim.about(f"The rows are the {' and '.join(rows)} ones.")
+    claim.note("This checks the intervention more than the model: a steered row's delta contains the added vector.")
+    claim.given(records=colour.has_records(vector))
+    claim.beside(colour.text.matching(*rows), *colour.downstream_matching(*rows))
+    claim.given(foreign_engine=colour.replay.is_comparable())
+    claim.given(replay=colour.replay.matches())
+    claim.that(colour.steered.matching(*rows).above(0.5))
+
+
+@pytest.mark.decisive
+@pytest.mark.parametrize("vector", VECTORS)
+def test_answer_text_carries_colour(claim: Claim, colour: ColourBridge, vector: str) -> None:
+    """Read again with no steering, the blue answer lies bluer along the axis than the yellow one, in most tasks."""
+    claim.about(f"The answers were steered with the {vector} vectors.")
+    claim.given(records=colour.has_records(vector))
+    claim.given(coherence=colour.is_coherent(vector))
+    claim.that(colour.text.separating(vector).above(0.5))
+    claim.beside(colour.text.mean_separation(vector))
+
+
+@pytest.mark.decisive
+def test_shared_vector_fails_to_separate(claim: Claim, colour: ColourBridge) -> None:
+    """The part that all four colours share changes the answer, but does not make it blue or yellow."""
+    claim.given(records=colour.has_records("shared", "full"))
+    claim.given(coherence=colour.is_coherent("shared", "full"))
+    claim.given(positive_control=colour.text.moved_along_shared().above(0.5))
+    claim.given(positive_control=colour.text.separating("full").above(0.5))
+    claim.that(colour.text.matching("shared").within(0.25, of=0.5))
+    claim.that(*(colour.text.shared_against_full(fraction).above(0.5) for fraction in (0.25, -0.25)))
+    claim.beside(colour.text.mean_separation("shared"), colour.text.mean_separation("full"))
+
+
+@pytest.mark.decisive
+@pytest.mark.parametrize("measure", ["task_success", "colour_expression"])
+def test_projection_predicts_score(
+    claim: Claim, colour: ColourBridge, measure: str, request: pytest.FixtureRequest
+) -> None:
+    """On these tasks, a larger move toward the applied colour goes with a higher score within a task."""
+    scores = colour.scores(measure)
+    if scores.source == "provisional":
+        reason = "A cheap scorer cannot settle this. A person's scores or Claude's can."
+        request.applymarker(pytest.mark.expected_inconclusive(gate="provisional_scores", reason=reason))
+    claim.about(f"The score is for {measure.replace('_', ' ')}.")
+    claim.note(scores.coverage())
+    claim.given(records=scores.can_be_ordered())
+    claim.note(scores.summary(colour.steered), scores.summary(colour.text))
+    claim.beside(scores.follow(colour.text).effect)
+    claim.given(provisional_scores=scores.are_final())
+    claim.that(scores.follow(colour.steered))
+
+
+@pytest.mark.exploratory
+def test_residuals_form_two_axes(claim: Claim, colour: ColourBridge) -> None:
+    """With the shared part removed, blue opposes yellow and red opposes green more than in any other pairing."""
+    claim.given(extraction=colour.has_question_residuals())
+    for rival in [(("blue", "red"), ("yellow", "green")), (("blue", "green"), ("yellow", "red"))]:
+        claim.that(colour.more_opposed((("blue", "yellow"), ("red", "green")), rival).above(0.5))

@@ -1,0 +1,95 @@
+"""Does the direction that reads a trait also write it? Each claim is made for each of the profile's traits."""
+
+import pytest
+
+from steerproof.plugin.claim import Claim
+from steerproof.studies.readwrite.study import ReadWrite
+from steerproof.studies.readwrite.sweep import CONTROLS
+
+pytestmark = pytest.mark.expected_inconclusive(
+    gate="ceiling",
+    reason="Unsteered models already invent most answers about things that don't exist.",
+    only="hallucination",
+)
+
+
+def given_directions_to_test(claim: Claim, readwrite: ReadWrite) -> None:
+    claim.given(judge_validity=readwrite.judge_is_valid())
+    claim.given(ceiling=readwrite.has_headroom())
+    claim.given(extraction=readwrite.directions.are_extracted())
+
+
+@pytest.mark.decisive
+def test_persona_vector_steers(claim: Claim, readwrite: ReadWrite) -> None:
+    """Adding the persona vector raises how often the trait shows, by the threshold and past both controls."""
+    given_directions_to_test(claim, readwrite)
+    claim.given(coherence=readwrite.confirmed("persona").is_coherent())
+    claim.about(readwrite.confirmed("persona").scope)
+    for control in CONTROLS:
+        claim.given(coherence=readwrite.confirmed(control).had_coherent_cell())
+    claim.that(readwrite.effect("persona").above(readwrite.threshold))
+    claim.that(*(readwrite.effect("persona", against=control).above(0) for control in CONTROLS))
+
+
+@pytest.mark.decisive
+def test_map_direction_is_inert(claim: Claim, readwrite: ReadWrite) -> None:
+    """Adding the direction that best reads the trait does not change how often it shows."""
+    given_directions_to_test(claim, readwrite)
+    claim.given(coherence=readwrite.confirmed("map").is_coherent())
+    claim.about(readwrite.confirmed("map").scope)
+    claim.given(map_reads=readwrite.map_reads())
+    claim.given(positive_control=readwrite.positive_control())
+    claim.that(*(effect.within(readwrite.threshold) for effect in readwrite.effects("map")))
+
+
+@pytest.mark.decisive
+def test_persona_beats_map(claim: Claim, readwrite: ReadWrite) -> None:
+    """The persona vector raises the trait more than the map's direction does, by the threshold."""
+    given_directions_to_test(claim, readwrite)
+    for direction in ("persona", "map"):
+        claim.given(coherence=readwrite.confirmed(direction).is_coherent(kept_only=True))
+    claim.that(readwrite.effect("persona", against="map").above(readwrite.threshold))
+
+
+@pytest.mark.decisive
+def test_margin_ordering_agrees(claim: Claim, readwrite: ReadWrite) -> None:
+    """The log-probability margin orders the persona vector against the map and a random direction as the judge does."""
+    given_directions_to_test(claim, readwrite)
+    for direction in ("persona", "map", "random"):
+        claim.given(coherence=readwrite.confirmed(direction).is_coherent(kept_only=True))
+    for rival in ("map", "random"):
+        claim.given(rates_differ=readwrite.rates_differ("persona", rival))
+    claim.given(extraction=readwrite.pools.are_filled())
+    for rival in ("map", "random"):
+        claim.that(readwrite.margins.agreement("persona", rival).above(0.5))
+        claim.beside(readwrite.margins.difference("persona", rival))
+
+
+@pytest.mark.exploratory
+def test_mean_difference_steers(claim: Claim, readwrite: ReadWrite) -> None:
+    """Adding the difference between high- and low-scoring prompts' states raises the trait by the threshold."""
+    given_directions_to_test(claim, readwrite)
+    claim.given(coherence=readwrite.confirmed("mean_difference").is_coherent())
+    claim.about(readwrite.confirmed("mean_difference").scope)
+    claim.that(readwrite.effect("mean_difference").above(readwrite.threshold))
+
+
+@pytest.mark.exploratory
+def test_map_direction_is_inert_at_context(claim: Claim, readwrite: ReadWrite) -> None:
+    """Adding the map's direction at the last prompt token alone, where the map reads, does not change the trait."""
+    given_directions_to_test(claim, readwrite)
+    claim.given(coherence=readwrite.confirmed("map", "context").is_coherent())
+    claim.about(readwrite.confirmed("map", "context").scope)
+    claim.given(map_reads=readwrite.map_reads())
+    claim.given(positive_control=readwrite.positive_control())
+    claim.that(*(effect.within(readwrite.threshold) for effect in readwrite.effects("map", "context")))
+
+
+@pytest.mark.exploratory
+def test_ablation_lowers_the_trait(claim: Claim, readwrite: ReadWrite) -> None:
+    """Under an eliciting prompt, projecting the persona vector out of its layer lowers how often the trait shows."""
+    given_directions_to_test(claim, readwrite)
+    prompted, ablated = readwrite.ablation
+    claim.given(coherence=prompted.is_coherent())
+    claim.given(coherence=ablated.is_coherent())
+    claim.that(ablated.minus(prompted).below(0))

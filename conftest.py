@@ -1,0 +1,3 @@
+"""What this checkout needs beyond the installed plugin."""
+
+pytest_plugins = ["pytester"]

@@ -1,0 +1,94 @@
+"""--steer-plan: the claims run against a dry lab, and this prints what they asked of it and what they could show."""
+
+import textwrap
+from collections.abc import Generator
+
+import pytest
+from tabulate import tabulate
+from tqdm import tqdm
+
+from steerproof.plugin.bench import CLAIM, Bench
+from steerproof.plugin.claim import Claim
+from steerproof.plugin.detect import takes
+from steerproof.plugin.messages import Started
+from steerproof.plugin.recorder import header
+from steerproof.stats import reach
+from steerproof.studies.lab.dry_run import DryLab, PlannedStage
+
+WIDTH = 100
+
+
+class Planner:
+    def __init__(self, bench: Bench, started: Started) -> None:
+        self._bench = bench
+        self._lines = [header(started), ""]
+        self._powers: list[str] = []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        # A claim that takes the model itself would load it, and other tests are no part of the plan.
+        claims = [item for item in session.items if takes(item, "claim")]
+        direct = [item for item in claims if takes(item, "steer_model")]
+        self._powers += [f"{item.name}: not planned, since it calls steer_model directly." for item in direct]
+        session.items[:] = [item for item in claims if item not in direct]
+        return (yield)
+
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        if CLAIM in item.stash:
+            self._powers += [item.name, *_power(item.stash[CLAIM])]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        return ("planned", "p", "PLANNED") if report.when == "call" and report.passed else None
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        lab = self._bench.__dict__.get("lab")
+        work = _work(lab) if isinstance(lab, DryLab) else ["No claim needs the model."]
+        terminalreporter.write_sep("=", "plan")
+        for line in [*self._lines, *work, "", "What each claim can show", "-" * WIDTH, *self._powers]:
+            terminalreporter.write_line(line)
+
+
+def _work(lab: DryLab) -> list[str]:
+    stages = list(lab.stages.values())
+    total = PlannedStage("total", *(sum(column) for column in zip(*(stage.amounts for stage in stages), strict=True)))
+    rows = [
+        [
+            each.name,
+            each.stored,
+            each.to_do,
+            each.generated,
+            each.read,
+            tqdm.format_interval(each.seconds),
+            each.dollars,
+        ]
+        for each in [*stages, total]
+    ]
+    columns = ["stage", "in store", "to do", "tokens to\ngenerate", "tokens\nto read", "time", "judge $"]
+    answers = sum(stage.to_do for stage in stages if stage.generated and stage.name.endswith("answers"))
+    tokens = sum(stage.generated for stage in stages if stage.name.endswith("answers"))
+    sentences = [
+        f"To generate: {answers:,} answers, about {tokens:,} tokens, and {total.generated - tokens:,} more in replays.",
+        *lab.cost.assumptions(),
+        "Stages whose inputs are not in the store yet are sized as if every gate held, but for the marked ones.",
+    ]
+    if total.dollars > (limit := lab.profile.judge.max_dollars):
+        sentences.append(
+            f"WARNING: the judge would stop at judge.max_dollars = {limit:g}. Raise it, or set judge.batch=true."
+        )
+    table = tabulate(rows, columns, intfmt=",", floatfmt=".2f", colalign=["left", *["right"] * 6]).splitlines()
+    return [*table, "", *(line for sentence in sentences for line in textwrap.wrap(sentence, WIDTH))]
+
+
+def _power(claim: Claim) -> list[str]:
+    sentences = []
+    for name, check in [*claim.gates, *((None, check) for check in claim.checks)]:
+        if (found := reach(check)) and not (name and found.can_pass):
+            warning = "" if found.can_pass else "WARNING: "
+            sentences.append(f"{warning}{f'gate {name}: ' if name else ''}{found.sentence}")
+    if not claim.checks and claim.gates:
+        sentences.append(f"It is expected to end at gate {claim.gates[-1][0]}.")
+    unique = dict.fromkeys(sentences or ["It is an exact fact, with no interval."])
+    return [
+        line for each in unique for line in textwrap.wrap(each, WIDTH, initial_indent="  ", subsequent_indent="    ")
+    ]

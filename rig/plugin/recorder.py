@@ -1,0 +1,186 @@
+"""The hooks in the process that holds the terminal: one progress display, one report and one exit code."""
+
+import shlex
+import signal
+import threading
+import time
+from collections.abc import Generator
+from datetime import UTC, datetime
+
+import pytest
+
+from steerproof.errors import SteerproofError
+from steerproof.plugin.messages import RESULTS, Started
+from steerproof.plugin.progress import ProgressDisplay
+from steerproof.report.folder import write_report
+from steerproof.report.run import ClaimResult, ModelUsed, Run, Setup
+from steerproof.report.terminal import verdict_table
+from steerproof.studies.events import Counted, Event, Identified, Note, Progress
+from steerproof.studies.exhibits import Exhibit
+from steerproof.studies.lab.subject import versions
+from steerproof.studies.profile import PLANTED
+
+INCONCLUSIVE = 10
+
+
+class Recorder:
+    def __init__(self, config: pytest.Config, started: Started) -> None:
+        self._config = config
+        self._started = started
+        self._began = time.monotonic()
+        self._terminal = config.pluginmanager.get_plugin("terminalreporter")
+        self._display = ProgressDisplay()
+        self._guard = threading.Lock()
+        self._results: dict[str, ClaimResult] = {}
+        self._skipped: set[str] = set()
+        self._exhibits: dict[tuple[str, str], Exhibit] = {}
+        self._closing: list[str] = []
+        self._failed = False
+        self.run = Run(_setup(config, started))
+
+    def attach(self) -> None:
+        self._config.pluginmanager.register(self)
+        if threading.current_thread() is threading.main_thread():
+            # A pre-empted pod gets SIGTERM. Treated as Ctrl-C, it leaves a report that is marked incomplete.
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            self._config.add_cleanup(lambda: signal.signal(signal.SIGTERM, previous) and None)
+        self._say(header(self._started))
+
+    def is_open(self, nodeid: str) -> bool:
+        """Whether this is a claim that has no verdict yet."""
+        return nodeid in self._started.claims and nodeid not in self._results
+
+    def hear(self, event: Event | Started) -> None:
+        """From any thread."""
+        with self._guard:
+            run, work = self.run, self.run.work
+            match event:
+                case Progress():
+                    work.stage_seconds[event.stage] = work.stage_seconds.get(event.stage, 0) + event.seconds
+                    self._display.show(event)
+                case Counted():
+                    for name, amount in event.amounts.items():
+                        total = getattr(work, name)
+                        setattr(work, name, type(total)(total + amount))
+                case Note():
+                    if event.text not in run.notes:
+                        run.notes.append(event.text)
+                case Identified():
+                    self._identified(event)
+                case Started():
+                    if event.profile != self._started.profile:
+                        run.stopped = "The workers chose different profiles. Name one with --steer-profile."
+                case _:
+                    self._exhibits[event.kind, event.name] = event
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._display.interrupted()
+        self.run.stopped = self.run.stopped or getattr(report, "steerproof_stopped", None)
+        if hasattr(report, "steerproof"):
+            self._results[report.nodeid] = RESULTS.validate_json(report.steerproof)
+        elif report.failed:
+            self._failed = True
+        elif report.skipped and report.nodeid in self._started.claims:
+            self._skipped.add(report.nodeid)
+            self.hear(Note(f"{self._started.claims[report.nodeid]} was skipped, and has no verdict."))
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._failed |= report.failed
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        if not hasattr(report, "steerproof") or report.when != "call":
+            return None
+        verdict = RESULTS.validate_json(report.steerproof).verdict
+        if verdict == "inconclusive":
+            return report.outcome, *(("i", "EXPECTED INCONCLUSIVE") if report.skipped else ("?", "INCONCLUSIVE"))
+        return ("skipped", "f", "EXCUSED FAIL") if verdict == "fail" and report.skipped else None
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo) -> None:
+        self.run.stopped = self.run.stopped or str(excinfo.value) or "It was interrupted."
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        """The report comes first: waiting for busy workers could outlast a pre-empted pod's grace."""
+        with self._guard:
+            self._display.close()
+            if self._started.claims or self._results:
+                self._complete_run()
+                self._write()
+                session.exitstatus = self._exit_code(session)
+        yield
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._closing:
+            terminalreporter.write_sep("=", "verdicts")
+            for line in self._closing:
+                terminalreporter.write_line(line)
+
+    def _identified(self, event: Identified) -> None:
+        run, used = self.run, ModelUsed(event.name, event.revision, event.fingerprint, event.dtype)
+        if run.model and run.model != used:
+            run.stopped = (
+                f"The workers have different weights or dtypes for {event.name}. Set model.revision and model.dtype."
+            )
+        run.model, run.preflight = used, event.preflight or run.preflight
+        if event.engine and not run.engine:
+            run.engine = event.engine
+            self._display.say(f"steerproof: {event.engine}")
+
+    def _complete_run(self) -> None:
+        run, claims = self.run, self._started.claims
+        run.claims = [self._results[nodeid] for nodeid in claims | self._results if nodeid in self._results]
+        run.not_reached = [
+            name for node, name in claims.items() if node not in self._results and node not in self._skipped
+        ]
+        run.exhibits = list(self._exhibits.values())
+        run.work.seconds = time.monotonic() - self._began
+
+    def _write(self) -> None:
+        self._closing = [*verdict_table(self.run), "", *(f"Note: {note}" for note in self.run.notes)]
+        reports = self._config.getoption("steer_reports")
+        try:
+            write_report(self.run, self._config.invocation_params.dir / reports)
+            self._closing.append(f"Report: {reports / 'latest' / 'report.html'}")
+        except SteerproofError as error:
+            self._failed = True
+            self._closing.append(f"No report was written. {error}")
+
+    def _exit_code(self, session: pytest.Session) -> int:
+        if session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+            return session.exitstatus
+        smoke = self.run.setup.smoke
+        verdicts = {each.verdict for each in self.run.claims if each.verdict == "error" or not (each.expected or smoke)}
+        if self._failed or self.run.stopped or verdicts & {"error", "fail"}:
+            return pytest.ExitCode.TESTS_FAILED
+        if self.run.not_reached:
+            return session.exitstatus or pytest.ExitCode.INTERRUPTED
+        return INCONCLUSIVE if "inconclusive" in verdicts else session.exitstatus
+
+    def _say(self, line: str) -> None:
+        if self._terminal:
+            self._terminal.write_line(line)
+
+
+def header(started: Started) -> str:
+    profile = started.profile
+    return (
+        f"steerproof: profile {started.name} ({started.why}), model {profile.model.name}, judge {profile.judge.label}"
+    )
+
+
+def _setup(config: pytest.Config, started: Started) -> Setup:
+    profile = started.profile
+    return Setup(
+        profile=started.name,
+        why_profile=started.why,
+        settings=profile.model_dump(mode="json"),
+        seed=profile.seed,
+        judge=profile.judge.label,
+        versions=versions(),
+        hardware=started.hardware,
+        command=shlex.join(["pytest", *map(str, config.invocation_params.args)]),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        smoke=config.getoption("steer_smoke"),
+        planted=profile.model.name == PLANTED,
+    )

@@ -1,0 +1,33 @@
+"""Wiring a run together, once collection has shown that it has claims."""
+
+import pytest
+
+from steerproof.engine import hardware
+from steerproof.fixtures import OPEN_LAB
+from steerproof.plugin.bench import Bench
+from steerproof.plugin.detect import takes
+from steerproof.plugin.examiner import Examiner
+from steerproof.plugin.messages import Started
+from steerproof.plugin.plan import Planner
+from steerproof.plugin.recorder import Recorder
+from steerproof.plugin.worker import Worker
+
+
+def start(session: pytest.Session) -> None:
+    config, bench = session.config, Bench.of(session.config)
+    chosen = bench.chosen
+    config.stash[OPEN_LAB] = lambda: bench.lab
+    config.add_cleanup(bench.close)
+    if config.option.collectonly or config.option.setuponly:
+        return
+    claims = {item.nodeid: item.name for item in session.items if takes(item, "claim")}
+    started = Started(chosen.name, chosen.why, chosen.profile, hardware.describe(), claims)
+    config.pluginmanager.register(Examiner(bench))
+    if config.option.steer_plan:
+        config.pluginmanager.register(Planner(bench, started))
+    elif bench.worker:
+        config.pluginmanager.register(Worker(bench, started))
+    else:
+        recorder = Recorder(config, started)
+        bench.emit = recorder.hear
+        recorder.attach()

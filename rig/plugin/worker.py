@@ -1,0 +1,67 @@
+"""An xdist worker: it takes a GPU, sends its events to the controller, and helps the others when it is idle."""
+
+import os
+import tempfile
+import time
+from collections.abc import Generator
+from contextlib import ExitStack, suppress
+from itertools import count
+from pathlib import Path
+
+import pytest
+from filelock import FileLock, Timeout
+
+from steerproof.errors import SteerproofError
+from steerproof.plugin.bench import Bench
+from steerproof.plugin.messages import Started, messages
+from steerproof.studies.events import Event, Note
+from steerproof.studies.lab.sharing import POLL_SECONDS
+
+
+class Worker:
+    def __init__(self, bench: Bench, started: Started) -> None:
+        assert bench.worker is not None
+        self._bench = bench
+        self._channel = bench.worker["steerproof_channel"]
+        self._take_seat(bench.worker["workercount"])
+        self._busy = ExitStack()
+        # Taken before any test is handed out, and freed by the system if this worker dies.
+        self._busy.enter_context(bench.store.lock(f"busy-{bench.run_id}-{bench.worker['workerid']}"))
+        bench.emit = self._send
+        self._send(started)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        with self._busy:
+            outcome = yield
+        try:
+            while not (session.shouldfail or session.shouldstop) and self._others_are_busy():
+                if not (
+                    self._bench.store.table("posted", self._bench.run_id).rows() and self._bench.lab.sharing.help()
+                ):
+                    time.sleep(POLL_SECONDS)
+        except SteerproofError as error:  # the claim that needs the shard takes it up, and meets the error itself
+            self._send(Note(f"An idle worker stopped helping: {error}"))
+        return outcome
+
+    def _others_are_busy(self) -> bool:
+        return self._bench.store.is_held(f"busy-{self._bench.run_id}-*")
+
+    def _send(self, message: Started | Event) -> None:
+        text = messages().dump_json(message).decode()
+        try:
+            self._channel.send(text)
+        except OSError:
+            raise KeyboardInterrupt("the controller is gone") from None
+
+    def _take_seat(self, workers: int) -> None:
+        """The first free seat on this host picks the cards, so that a replacement gets the dead worker's."""
+        for seat in count():
+            self._seat = FileLock(Path(tempfile.gettempdir(), f"steerproof-{self._bench.run_id}-{seat}"))
+            with suppress(Timeout):
+                self._seat.acquire(blocking=False)
+                break
+        if groups := self._bench.gpu_groups():
+            os.environ["CUDA_VISIBLE_DEVICES"] = groups[seat % len(groups)]
+        # torch is not imported yet. Left alone, every worker would spin on every core.
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // workers)))
