@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from steerproof.report.run import CheckResult, ClaimResult, Run
-from steerproof.report.words import MEANING, counted
+from steerproof.report.words import MEANING, METHODS, counted
 
 KINDS = {
     "decisive": (
@@ -110,7 +110,7 @@ def case(claim: ClaimResult) -> str:
 def remarks(claim: ClaimResult) -> list[tuple[str, str]]:
     """What is said under a claim's table, with headings."""
     provisional = any(gate.name == "provisional_scores" and gate.check.verdict != "pass" for gate in claim.gates)
-    methods = dict.fromkeys(check.method for check in claim.checks if check.effect)
+    methods = dict.fromkeys(METHODS.get(check.method, check.method) for check in claim.checks if check.effect)
     said = [
         ("Next move", claim.next_move),
         ("Expected", claim.expected_reason if claim.expected else None),

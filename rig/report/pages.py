@@ -47,7 +47,8 @@ def _pen_attributes(pen: Pen) -> Markup:
         "stroke": "currentColor",
         "stroke-width": pen.width,
         "stroke-dasharray": pen.dash or None,
-        "opacity": pen.opacity,
+        "stroke-opacity": pen.opacity,
+        "fill-opacity": pen.opacity,
     }
     return Markup(" ".join(f'{name}="{value}"' for name, value in attributes.items() if value is not None))
 

@@ -9,6 +9,11 @@ from steerproof.report.run import CheckResult
 from steerproof.studies.exhibits import Estimate
 
 MEANING = {"pass": "supported", "fail": "refuted", "inconclusive": "not supported yet", "error": "ended in an error"}
+METHODS = {
+    "gaffke": "Gaffke's interval",
+    "t-hall": "Student's t joined with Hall's interval",
+    "permutation": "a seeded permutation test within tasks",
+}
 MISSING = "n/a"
 
 
@@ -46,13 +51,13 @@ def interval(effect: Estimate, held_to: Iterable[float] = ()) -> str:
 
 def result(check: CheckResult) -> str:
     if check.effect is None:
-        return {"pass": "holds", "fail": "does not hold"}.get(check.verdict, "not established")
+        return "met" if check.verdict == "pass" else "not met"
     return interval(check.effect, edges(check))
 
 
 def needs(check: CheckResult) -> str:
     if check.threshold is None:
-        return "to hold"
+        return ""
     if check.rule == "within":
         return f"within {f'{check.centre:g} ± ' if check.centre else '±'}{check.threshold:g}"
     return f"{check.rule} {check.threshold:g}"

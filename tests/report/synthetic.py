@@ -15,28 +15,8 @@ HOSTILE = (
 STRENGTH = {"persona": 1.5, "map": 0.25, "mean_difference": 0.8, "shuffled_map": 0.05, "random": 0.0}
 STYLES = {"blue": "precise and analytical", "yellow": "enthusiastic and inventive"}
 VECTORS = ["full_blue", "full_yellow", "shared", "residual_blue", "residual_yellow", "axis"]
-WORDS = [
-    "start",
-    "with",
-    "a",
-    "short",
-    "list",
-    "of",
-    "what",
-    "matters",
-    "most",
-    "then",
-    "give",
-    "each",
-    "item",
-    "an",
-    "hour",
-    "and",
-    "check",
-    "how",
-    "it",
-    "went",
-]
+SOURCE = "start with a short list of what matters most then give each item an hour and check how it went"
+WORDS = SOURCE.split()
 SETUP = Setup(
     profile="laptop",
     why_profile="no GPU was found",

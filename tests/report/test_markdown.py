@@ -1,0 +1,90 @@
+import html
+import re
+from dataclasses import replace
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from steerproof.report.folder import write_report
+from steerproof.report.markdown import SUMMARY_LIMIT, escape, prose
+from steerproof.report.run import Run
+from steerproof.report.words import one_line
+from tests.report.synthetic import SETUP, claim
+
+GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def between(text, start, end):
+    return text.split(start, 1)[1].split(end, 1)[0]
+
+
+def test_it_opens_with_the_decisive_verdicts_and_the_next_move(folder):
+    opening = between(
+        (folder / "report.md").read_text(), "## 17 decisive claims: 10 supported, 1 refuted, 6 not", "## 2 ex"
+    )
+    assert "test_persona_vector_steers[enthusiasm]" in between(opening, "### Supported", "###")
+    assert re.findall("`(.*)`", between(opening, "### Refuted", "###")) == ["test_shared_vector_fails_to_separate"]
+    assert "[hallucination]` (gate ceiling, expected)" in between(opening, "### Not supported yet", "###")
+    assert "About 260 questions" in opening.split("### Next move")[1]
+    assert "test_mean_difference_steers" not in opening
+
+
+def test_it_gives_the_evidence_and_how_to_repeat_the_run(folder, run):
+    text = (folder / "report.md").read_text()
+    assert "| check | persona minus baseline | 0.60 (0.51, 0.68) | 100 questions | above 0.2 | pass |" in text
+    assert "| beside | margin, persona minus map (approximate interval; 98% interval) |" in text
+    assert "**Provisional:**" in text
+    assert "| residual | 80 of 80 | 80 of 80 | 80 of 80 |" in between(text, "## Colour study", "### How much")
+    ending = text.split("## To repeat this run")[1]
+    for needed in (run.setup.command, run.model.revision, "torch 2.13.0", "2 CPU cores", "Judge cost", *run.preflight):
+        assert needed in ending
+    linked = re.findall(r"\]\((.*?)\)", text)
+    assert len(linked) == 8
+    assert all((folder / path).exists() for path in linked)
+
+
+def test_banners_come_first(tmp_path, run):
+    stopped = Run(
+        replace(SETUP, smoke=True, planted=True), claims=run.claims, not_reached=["test_late"], stopped="Ctrl-C"
+    )
+    text = (write_report(stopped, tmp_path) / "report.md").read_text()
+    banners = text.split("\n## ")[0]
+    for words in ("Incomplete run", "Ctrl-C", "test_late", "Smoke run", "shows nothing about real models"):
+        assert words in banners
+    assert "Run the same command again" in text
+
+
+def test_no_text_becomes_markup(hostile_folder):
+    rendered = GITHUB.render((hostile_folder / "report.md").read_text())
+    assert not re.search(r'<script|<!--|<em>|<ol>|<b>|href="c"|src=x onerror="', rendered)
+    assert "&lt;script&gt;window.hacked=1&lt;/script&gt;" in rendered
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.text(" \n\\`*_[]()<>|&~$#!-+=.:;1aé", min_size=1).filter(str.strip))
+def test_escaped_text_renders_as_itself(text):
+    assert html.unescape(GITHUB.render(escape(text))) == f"<p>{one_line(text)}</p>\n"
+    assert set(re.findall(r"<(\w+)", GITHUB.render(prose(text)))) <= {"p", "code"}
+
+
+def test_the_job_summary_is_added_to_and_has_no_relative_links(tmp_path, run, monkeypatch):
+    summary = tmp_path / "summary.md"
+    summary.write_text("earlier")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
+    write_report(run, tmp_path)
+    text = summary.read_text()
+    assert text.startswith("earlier\n# Steering claims")
+    assert "## To repeat this run" in text
+    assert "](" not in text
+
+
+def test_the_job_summary_stays_within_its_limit(tmp_path, monkeypatch):
+    summary = tmp_path / "summary.md"
+    summary.write_bytes(b"x" * (SUMMARY_LIMIT - 5000))
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
+    for _ in range(2):
+        write_report(Run(SETUP, claims=[claim("test_a", "It steers.", notes=["é" * 3000])]), tmp_path)
+    assert summary.stat().st_size <= SUMMARY_LIMIT
+    assert "It steers." in summary.read_text()
+    assert summary.read_text().endswith("See report.md in the run's folder.\n")
