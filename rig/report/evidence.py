@@ -11,6 +11,7 @@ from steerproof.studies.exhibits import (
     ColourScores,
     Directions,
     Margins,
+    ShownAnswer,
     Sweep,
 )
 
@@ -25,13 +26,23 @@ class Evidence:
             return [exhibit for exhibit in latest if isinstance(exhibit, kind)]
 
         # Exhibits arrive in the order in which workers finish, which must not show in the report.
-        self.cells = sorted(every(CellAnswers), key=lambda cell: cell.name)
         self.sweeps = _merged(sorted(every(Sweep), key=lambda sweep: (sweep.trait, sweep.position, sweep.name)))
         self.margins = sorted(every(Margins), key=lambda margins: margins.name)
         self.directions = sorted(every(Directions), key=lambda directions: directions.name)
         self.scores = sorted(every(ColourScores), key=lambda scores: scores.name, reverse=True)
         self.geometry = next(reversed(every(ColourGeometry)), None)
         self.records = next(reversed(every(ColourRecords)), None)
+        self.cells = [self._with_colour_scores(cell) for cell in sorted(every(CellAnswers), key=lambda c: c.name)]
+
+    def _with_colour_scores(self, cell: CellAnswers) -> CellAnswers:
+        """The records are scored after their cells are shown. Each score is named with its source."""
+        sources = {f"{s.name} ({source})": by_id for s in self.scores for source, by_id in s.by_source.items()}
+
+        def scored(answer: ShownAnswer) -> ShownAnswer:
+            given = {name: by_id[answer.id] for name, by_id in sources.items() if answer.id in by_id}
+            return replace(answer, scores=answer.scores | given) if given else answer
+
+        return replace(cell, answers=list(map(scored, cell.answers)))
 
     def colour_claims(self, run: Run) -> list[ClaimResult]:
         """The claims whose numbers come from the colour records."""

@@ -1,5 +1,6 @@
 """What a run's verdicts add up to: the opening of the report."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
@@ -30,19 +31,28 @@ class Group:
 
     @property
     def tally(self) -> str:
-        counts = Counter(claim.verdict for claim in self.claims)
+        counts = Counter[str](claim.verdict for claim in self.claims)
         parts = [
             f"{counts[verdict]} {words}" for verdict, words in MEANING.items() if verdict != "error" or counts[verdict]
         ]
         return f"{counted(len(self.claims), f'{self.kind} claim')}: {', '.join(parts)}"
 
     def statements(self, verdict: str) -> dict[str, list[ClaimResult]]:
-        """The claims that ended so, with a statement that several of them share given once."""
+        """The claims that ended so, by their statement's first sentence, which a test's cases share."""
         sharing = defaultdict(list)
         for claim in self.claims:
             if claim.verdict == verdict:
-                sharing[claim.statement or claim.id].append(claim)
+                sharing[_sentences(claim)[0]].append(claim)
         return sharing
+
+
+def _sentences(claim: ClaimResult) -> list[str]:
+    return re.split(r"(?<=\.)\s+(?=[A-Z])", claim.statement or claim.id)
+
+
+def scope(claim: ClaimResult) -> str:
+    """The rest of the statement. It narrows what is claimed, so it goes wherever the first sentence does."""
+    return " ".join(_sentences(claim)[1:])
 
 
 def groups(run: Run) -> list[Group]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from steerproof.report.contents import Section
@@ -56,7 +57,8 @@ def _escape_between(piece: str) -> str:
 def pipe_table(table: Table) -> Formatted:
     rule = ["---"] * table.labels + ["---:"] * (len(table.columns) - table.labels)
     body = [[escape(entry.shown) for entry in row] for row in table.entries]
-    return Formatted("\n".join(f"| {' | '.join(row)} |" for row in [list(map(escape, table.columns)), rule, *body]))
+    rows: list[Iterable[str]] = [map(escape, table.columns), rule, *body]
+    return Formatted("\n".join(f"| {' | '.join(row)} |" for row in rows))
 
 
 _ENVIRONMENT = environment(finalize=escape)

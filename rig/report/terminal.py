@@ -22,7 +22,7 @@ def verdict_table(run: Run) -> list[str]:
         counts = tabulate([[entry.shown for entry in row] for row in table.entries], table.columns)
         blocks.append([f"Colour study: {table.title.lower()}", *counts.splitlines()])
     for move, claims in findings.next_moves(run.claims).items():
-        names = ", ".join(claim.id for claim in claims)
+        names = ", ".join(claim.id for claim in claims[:4]) + f" and {len(claims) - 4} more" * (len(claims) > 4)
         blocks.append(_wrapped(f"Next move for {names}:") + _wrapped(move, _INDENT * 2))
     return [line for block in blocks for line in ["", *block]][1:]
 

@@ -75,10 +75,14 @@ def test_numbers_that_could_not_be_computed_are_null_and_are_not_drawn(tmp_path,
 
 def test_every_answer_has_a_line(folder, run):
     cells = [exhibit for exhibit in run.exhibits if exhibit.kind == "cell"]
-    wanted = {(cell.name, a.id): (a.question, a.text, a.scores) for cell in cells for a in cell.answers}
+    wanted = {(cell.name, a.id): (a.question, a.text) for cell in cells for a in cell.answers}
     written = lines(folder / "answers.jsonl")
     assert len(written) == len(wanted)
-    assert {(line["cell"], line["id"]): (line["question"], line["text"], line["scores"]) for line in written} == wanted
+    assert {(line["cell"], line["id"]): (line["question"], line["text"]) for line in written} == wanted
+    scores = {line["id"]: line["scores"] for line in written}
+    assert scores[cells[0].answers[0].id] == cells[0].answers[0].scores
+    for record, score in run.exhibits[-2].by_source["person"].items():
+        assert scores[record]["task_success (person)"] == score
 
 
 def test_colour_records_carry_their_deltas_and_every_source_of_scores(folder):

@@ -30,6 +30,17 @@ def test_it_opens_with_the_decisive_verdicts_and_the_next_move(folder):
     assert "test_mean_difference_steers" not in opening
 
 
+def test_a_shared_statement_is_given_once_and_each_case_keeps_its_scope(tmp_path):
+    claims = [claim(f"test_a[{layer}]", f"It is inert. The cell is layer {layer}.") for layer in (3, 4)]
+    folder = write_report(Run(SETUP, claims=claims), tmp_path)
+    assert between((folder / "report.md").read_text(), "### Supported", "###").strip().splitlines() == [
+        "- It is inert.",
+        "  - `test_a[3]`: The cell is layer 3.",
+        "  - `test_a[4]`: The cell is layer 4.",
+    ]
+    assert "The cell is layer 4." in between((folder / "report.html").read_text(), 'class="in-words"', "</div>")
+
+
 def test_it_gives_the_evidence_and_how_to_repeat_the_run(folder, run):
     text = (folder / "report.md").read_text()
     assert "| check | persona minus baseline | 0.60 (0.51, 0.68) | 100 questions | above 0.2 | pass |" in text
