@@ -43,9 +43,9 @@ def local(root: Path) -> None:
 
     run, criterion = Run(root, kind="local"), Criterion.of(TRAIT)
     run.values([Item("", "Load the model.")], criterion)
-    answers = texts(128, 27)
+    answers = texts(64, 27)
     ours, seconds = timed(lambda: run.values([Item("", text) for text in answers], criterion))
-    _, longer = timed(lambda: run.values([Item("", text) for text in texts(1280, 27, seed=1)], criterion))
+    _, longer = timed(lambda: run.values([Item("", text) for text in texts(640, 27, seed=1)], criterion))
 
     folder = checkpoint.locate(run.settings.model)
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -63,16 +63,16 @@ def local(root: Path) -> None:
             scores[batch] = 100 * model(**inputs).logits.softmax(-1)[:, 0].cpu().numpy()
         return scores
 
-    theirs, best = min((timed(lambda size=size: plain(size)) for size in (16, 32, 64)), key=lambda pair: pair[1])
+    theirs, best = min((timed(lambda size=size: plain(size)) for size in (8, 16, 32, 64)), key=lambda pair: pair[1])
     states, weight = torch.randn(768, 768, device=device), torch.randn(3072, 768, device=device)
     product = min(timed(lambda: float((states @ weight.T)[0, 0]))[1] for _ in range(30))
     block_weights = sum(p.numel() for p in model.deberta.encoder.layer[:-1].parameters())
     tokens = sum(lengths) + len(answers) * (len(tokenizer.tokenize(TRAIT.hypothesis)) + 3)
     floor = product * tokens * block_weights / (len(states) * weight.numel())
     print(f"local judge, answers of {np.mean(lengths):.0f} tokens, a second:")
-    print(f"  {128 / seconds:.1f} over 128 answers, {1280 / longer:.1f} over 1,280")
-    print(f"  plain transformers, sorted by length, best batch size: {128 / best:.1f} ({best / seconds:.2f}x)")
-    print(f"  its matrix products alone: {128 / floor:.1f}")
+    print(f"  {64 / seconds:.1f} over 64 answers, {640 / longer:.1f} over 640")
+    print(f"  plain transformers, sorted by length, best batch size: {64 / best:.1f} ({best / seconds:.2f}x)")
+    print(f"  its matrix products alone: {64 / floor:.1f}")
     print(f"  largest difference in a score: {np.abs(theirs - ours).max():.4f} of 100")
 
 

@@ -21,8 +21,8 @@ COHERENCE = Criterion(
     "just be followed. 100 means clear throughout.",
 )
 
-LOSS_QUANTILE = 0.95
-LOSS_MARGIN = 1.5  # nats a token above the median
+LOSS_QUANTILE = 0.99
+LOSS_MARGINS = np.array([1.5, 2.5])  # nats a token over the median; the cap keeps one freak answer from setting the limit
 
 MIN_REPEATS = 12  # fewer repeated runs are emphasis, such as a row of emoji
 SHORT, TAIL = 64, 128  # tokens
@@ -51,7 +51,7 @@ def loss_limit(baseline_losses: Sequence[float] | np.ndarray) -> float:
         raise InputError(
             "The unsteered model gave only empty answers, so coherence has nothing to be measured against."
         )
-    return float(max(np.quantile(losses, LOSS_QUANTILE), np.median(losses) + LOSS_MARGIN))
+    return float(np.clip(np.quantile(losses, LOSS_QUANTILE), *(np.median(losses) + LOSS_MARGINS)))
 
 
 def _loops(tokens: np.ndarray, text: str) -> bool:

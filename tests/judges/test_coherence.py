@@ -75,9 +75,9 @@ def test_faults_are_named(name, tokenize):
 
 def test_the_loss_limit_keeps_the_baseline_and_ignores_an_outlier():
     losses = np.random.default_rng(0).normal(2, 0.5, 100)
-    limit = loss_limit([*losses, 30.0, float("nan")])
-    assert losses.max() < limit < 4
-    spread = np.linspace(0, 10, 100)
-    assert np.mean(spread <= loss_limit(spread)) >= 0.95
+    assert losses.max() < loss_limit([*losses, float("nan")]) < 4
+    assert loss_limit([*losses[:20], 30.0]) < 5
+    spread = np.linspace(0, 4, 100)
+    assert np.mean(spread <= loss_limit(spread)) >= 0.99
     with pytest.raises(InputError, match="empty"):
         loss_limit([float("nan")])
