@@ -20,10 +20,12 @@ def check_supported(config: Any) -> None:
         raise InputError(f"This {config.model_type!r} model attends in both directions, so it cannot generate text.")
 
 
-def obstacle_to_graphs(text_config: Any) -> str | None:
-    """Why this architecture's decode step cannot be recorded once and replayed, if it cannot."""
+def obstacle_to_tuning(text_config: Any) -> str | None:
+    """Why this architecture cannot take the tuned CUDA path, if it cannot."""
     if text_config.model_type in EXPERTS or getattr(text_config, "enable_moe_block", False):
         return "a mixture of experts routes each step differently"
+    if getattr(text_config, "linear_conv_kernel_dim", 4) != 4:
+        return "the fused convolution is written for a width of 4"
     rope = getattr(text_config, "rope_parameters", None) or {}
     if rope.get("rope_type") in ("dynamic", "longrope"):
         return f"its {rope['rope_type']} rotary embedding changes with the length"

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 BLOCK = 256
+AT_ONCE = {True: 2**18, False: 2**25}  # logits, by whether they are on a CPU, where they should stay in its cache
 COLDEST = 1e-20  # dividing logits by less would overflow
 
 BlockMass = Callable[[Tensor, float], Tensor]
@@ -25,6 +26,11 @@ def stream_key(seed: int) -> int:
 
 def block_mass(logits: Tensor, temperature: float) -> Tensor:
     """For each block, temperature * logsumexp(logits / temperature), whose limit at 0 is the maximum."""
+    rows = max(1, AT_ONCE[logits.is_cpu] // logits.shape[1])
+    return torch.cat([_block_mass(part, temperature) for part in logits.split(rows)])
+
+
+def _block_mass(logits: Tensor, temperature: float) -> Tensor:
     if spare := -logits.shape[1] % BLOCK:
         logits = pad(logits, (0, spare), value=-torch.inf)
     blocks = logits.unflatten(1, (-1, BLOCK))

@@ -1,0 +1,29 @@
+"""A block's small operations for a CPU, in fewer passes over memory than transformers makes. See kernels.py."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import silu
+
+
+def rms_norm(weight: Tensor, eps: float, offset: int, rounds: bool, x: Tensor, gate: Tensor | None = None) -> Tensor:
+    length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
+    normed = x * (length * length).div_(x.shape[-1]).add_(eps).rsqrt_()
+    if rounds:
+        normed = normed.to(x.dtype)
+    normed *= weight.float() + offset if offset else weight
+    return (normed if gate is None else normed * silu(gate.float())).to(x.dtype)
+
+
+def rotate(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
+    half = cos.shape[-1] // 2
+    cos, sin = cos[..., :half], sin[..., :half]
+    for heads in (q, k):
+        low, high = heads[..., :half], heads[..., half : 2 * half]
+        carried = low * sin
+        low.mul_(cos).addcmul_(high, sin, value=-1)
+        torch.addcmul(carried, high, cos, out=high)
+    return q, k
+
+
+def silu_times(gate: Tensor, up: Tensor) -> Tensor:
+    return silu(gate, inplace=True).mul_(up)
