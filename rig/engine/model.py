@@ -105,7 +105,7 @@ class Model:
         if not rows:
             return []
         report = _increments(progress)
-        plan = plan_reading(self.network, prefix_lengths(rows), self.batch)
+        plan = plan_reading(self.network, prefix_lengths(rows), [len(row.answer) for row in rows], self.batch)
         return self._within_memory(lambda plan: Reader(self.network, rows, layers, logprob, plan).run(report), plan)[0]
 
     def check(self, requests: Sequence[Request], max_new_tokens: int) -> None:

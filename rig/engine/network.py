@@ -87,7 +87,7 @@ class Network:
     @property
     def logit_rows(self) -> int:
         """Rows of logits held at once. A CPU's allocator reuses blocks under 32 MiB, and maps larger ones afresh."""
-        return max(128, (2**27 if self.device.type == "cuda" else 7 * 2**20) // self.vocabulary)
+        return max(128, (2**26 if self.device.type == "cuda" else 7 * 2**20) // self.vocabulary)
 
     @cached_property
     def cache_bytes(self) -> tuple[int, int]:

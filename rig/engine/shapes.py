@@ -1,7 +1,7 @@
 """How much runs at once. It follows from the rows and the kind of card, never from free memory, so text repeats."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from steerproof.errors import InputError
 GIB = 2**30
 # Past these, a larger batch is no faster for each token.
 SLOTS = {"cpu": 256, "cuda": 640}
-PASS_TOKENS = {"cpu": 1024, "cuda": 4096}
+PASS_TOKENS = {"cpu": 1024, "cuda": 2048}
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,13 @@ def plan_decoding(network: Network, prompts: Sequence[int], rows: int, new_token
     return Shapes(slots, PASS_TOKENS[kind], max(1, places), held)
 
 
-def plan_reading(network: Network, prompts: Sequence[int], cap: int | None) -> Shapes:
+def plan_reading(network: Network, prompts: Sequence[int], answers: Sequence[int], cap: int | None) -> Shapes:
+    """Holds no more prompts than it takes to fill a pass with their answers. Both are given by length."""
     kind = _kind(network)
     shapes = plan_decoding(network, prompts, len(prompts), 0, None)
-    places = min(shapes.prompt_places, 4 * PASS_TOKENS[kind])
-    return replace(shapes, slots=min(SLOTS[kind], cap or SLOTS[kind]), prompt_places=places)
+    held = min(shapes.prompt_states, 1 + shapes.pass_tokens * len(prompts) // max(1, sum(answers)))
+    places = min(shapes.prompt_places, held * max(prompts) + shapes.pass_tokens)
+    return Shapes(min(len(answers), SLOTS[kind], cap or SLOTS[kind]), shapes.pass_tokens, places, held)
 
 
 def shard_rows(network: Network, new_tokens: int) -> int:

@@ -1,0 +1,94 @@
+"""Random weights in the shapes of the pod profiles' models. They show speed and parity, and nothing about behaviour."""
+
+import itertools
+import string
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, Qwen2Tokenizer
+
+from steerproof.engine.model import Model
+from steerproof.engine.rows import Steer
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+SPECIAL = ["<unk>", "<end>", "<system>", "<user>", "<assistant>"]
+TEMPLATE = "{% for m in messages %}<{{ m.role }}>{{ m.content }}<end>{% endfor %}<assistant>"
+TEMPLATE_TOKENS, FIRST_WORD = 3, 937
+
+
+def dimensions(width: int, inner: int, depth: int, heads: int, vocabulary: int) -> dict[str, int]:
+    return {
+        "hidden_size": width,
+        "intermediate_size": inner,
+        "num_hidden_layers": depth,
+        "num_attention_heads": heads,
+        "num_key_value_heads": 4,
+        "vocab_size": vocabulary,
+    }
+
+
+SHAPES: dict[str, dict[str, Any]] = {
+    "7b": {"model_type": "qwen2", "rope_parameters": {"rope_type": "default", "rope_theta": 1e6}}
+    | dimensions(3584, 18944, 28, 28, 152064),
+    "27b": {
+        "model_type": "qwen3_5_text",
+        "head_dim": 256,
+        "linear_num_key_heads": 16,
+        "linear_num_value_heads": 48,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 1e7, "partial_rotary_factor": 0.25},
+    }
+    | dimensions(5120, 17408, 64, 24, 248320),
+    # For trying a benchmark without a GPU.
+    "toy": {"model_type": "qwen2"} | dimensions(32, 32, 2, 4, 2000),
+}
+
+
+def random_weights(shape: str, dtype: torch.dtype = torch.bfloat16, **changes: int) -> Any:
+    config = AutoConfig.for_model(**SHAPES[shape] | changes, eos_token_id=1, pad_token_id=0, tie_word_embeddings=False)
+    torch.manual_seed(0)
+    with torch.device(DEVICE):
+        return AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+
+
+def word_tokenizer(size: int) -> Any:
+    """Bytes and pairs of letters, to spell any text, and from FIRST_WORD on the shortest strings of letters as words.
+
+    It is a byte-level BPE because AutoTokenizer reads any Qwen folder's tokenizer as one.
+    """
+    letters = string.ascii_lowercase
+    pairs = list(itertools.product(letters, repeat=2))
+    pieces = [*SPECIAL, *sorted(pre_tokenizers.ByteLevel.alphabet()), *map("".join, pairs)]
+    runs = itertools.chain.from_iterable(itertools.product(letters, repeat=length) for length in itertools.count(1))
+    words = ["Ġ" + "".join(run) for run in itertools.islice(runs, size - len(pieces))]
+    vocabulary = {piece: index for index, piece in enumerate(pieces + words)}
+    merges = [(word[:-1], word[-1]) for word in words] + pairs
+    return Qwen2Tokenizer(
+        vocabulary, merges, unk_token="<unk>", eos_token="<end>", pad_token="<unk>",
+        extra_special_tokens=SPECIAL[2:], chat_template=TEMPLATE,
+    )  # fmt: skip
+
+
+def open_model(name: str) -> Model:
+    """A shape, or any name that Model.load takes."""
+    if name not in SHAPES:
+        return Model.load(name)
+    return Model(random_weights(name), word_tokenizer(SHAPES[name]["vocab_size"]))
+
+
+def random_prompts(model: Model, count: int, tokens: int = 64) -> list[str]:
+    """For the word tokenizer: `tokens` long inside the template, and sharing nothing else."""
+    ids = np.random.default_rng(count).integers(FIRST_WORD, model.network.vocabulary, (count, tokens - TEMPLATE_TOKENS))
+    return model.tokenizer.batch_decode(ids.tolist())
+
+
+def random_steer(model: Model, seed: int, layer: int | None = None) -> Steer:
+    """At a layer from a half to three quarters of the depth, as in a sweep, unless one is given."""
+    rng = np.random.default_rng(seed)
+    usual = round(model.depth * (0.5, 0.64, 0.71)[seed % 3])
+    return Steer(0.1 * rng.standard_normal(model.width), usual if layer is None else layer)
+
+
+def answer_lengths(count: int, seed: int, median: int = 200, cap: int = 1024) -> np.ndarray:
+    return np.random.default_rng(seed).lognormal(np.log(median), 0.7, count).round().clip(1, cap).astype(int)

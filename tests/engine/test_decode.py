@@ -1,0 +1,113 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from steerproof.engine.model import Model
+from steerproof.engine.rows import Request, Sampling, Steer
+from tests.engine import toys
+
+quick = settings(derandomize=True, database=None, deadline=None, max_examples=15)
+seeds = st.integers(0, 2**63)
+layers, positions = st.integers(0, toys.DEPTH - 1), st.sampled_from(["answer", "context", "all"])
+# Few distinct texts, so that rows often share a prompt or the start of one.
+texts = st.builds(toys.words, st.integers(1, 12), st.integers(0, 2))
+steers = st.builds(Steer, st.builds(toys.vector, st.integers(0, 3)), layers, positions, st.booleans())
+batches = st.lists(st.builds(Request, texts, st.none() | texts, st.none() | steers, seeds), min_size=1, max_size=6)
+
+
+def tokens(answers):
+    return [answer.token_ids for answer in answers]
+
+
+def talkative(name, dtype=torch.float32, batch=None):
+    """One token in ten stops, so rows end at different steps and slots are filled again mid-flight."""
+    hf = toys.make_hf(name, dtype)
+    hf.generation_config.eos_token_id = list(range(100, 130))
+    return Model(hf, toys.make_tokenizer(), batch)
+
+
+@quick
+@given(batches, st.integers(1, 6))
+def test_greedy_answers_equal_a_hand_placed_hook(requests, batch):
+    model = Model(toys.toy().hf_model, toys.toy().tokenizer, batch)
+    assert tokens(model.generate(requests, 5, 0)) == [toys.plain_generate(model, request, 5) for request in requests]
+
+
+@quick
+@given(batches, layers, positions, st.sampled_from([0, 1]))
+def test_a_zero_vector_equals_no_steering(requests, layer, position, temperature):
+    plain = [replace(request, steer=None) for request in requests]
+    zero = [replace(request, steer=Steer(np.zeros(toys.WIDTH), layer, position)) for request in requests]
+    assert tokens(toys.toy().generate(zero, 5, temperature)) == tokens(toys.toy().generate(plain, 5, temperature))
+
+
+@quick
+@given(batches, st.data())
+def test_the_order_of_requests_changes_nothing_even_in_bf16(requests, data):
+    model = toys.toy("llama", torch.bfloat16)
+    order = data.draw(st.permutations(range(len(requests))))
+    answers = tokens(model.generate(requests, 5, 1))
+    assert tokens(model.generate([requests[index] for index in order], 5, 1)) == [answers[index] for index in order]
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3_5_text", "gemma3_text"])
+def test_a_slot_that_is_used_again_carries_nothing_over(name):
+    model, requests = talkative(name, batch=3), toys.mixed_requests() * 2
+    shapes = {"slots": 3, "pass_tokens": 8, "prompt_places": 1, "prompt_states": 2}  # so prompts are evicted too
+    answers = model.decode(requests, Sampling(10, 1), capture=range(toys.DEPTH), shapes=shapes).answers
+    assert {answer.finish for answer in answers} == {"stop", "length"}
+    for request, answer in zip(requests[:7], answers[:7], strict=True):
+        assert answer.token_ids == model.generate([request], 10, 1)[0].token_ids
+    for request, answer in zip(requests, answers, strict=True):
+        toys.assert_matches_plain(model, request, answer.token_ids, answer)
+
+
+@pytest.mark.parametrize("name", ["qwen2", "qwen3_5_text"])
+def test_shapes_repeat_bf16_answers_bit_for_bit_with_capture_on(name):
+    requests = [replace(request, seed=seed) for seed, request in enumerate(toys.mixed_requests() * 4)]
+    first = talkative(name, torch.bfloat16, batch=19).decode(requests, Sampling(12, 1))
+    saved = json.loads(json.dumps(first.shapes))
+    again = talkative(name, torch.bfloat16).decode(requests, Sampling(12, 1), capture=[3, 0], shapes=saved)
+    assert again == first
+    assert again.answers[0].states.answer.shape == (2, toys.WIDTH)
+
+
+def test_the_checkpoints_stop_tokens_count_and_its_sampling_settings_do_not():
+    request = Request(toys.words(3, 0))
+    [free] = toys.toy().generate([request], 6, 1)
+    hf = toys.make_hf()
+    hf.generation_config.update(do_sample=True, top_k=1, repetition_penalty=9.0, eos_token_id=free.token_ids[3])
+    [cut] = Model(hf, toys.make_tokenizer()).generate([request], 6, 1)
+    assert (free.finish, cut.finish, cut.token_ids) == ("length", "stop", free.token_ids[:3])
+
+
+def test_an_answer_may_be_empty():
+    request, hf = Request(toys.words(3, 0)), toys.make_hf()
+    hf.generation_config.eos_token_id = toys.toy().generate([request], 1, 0)[0].token_ids
+    [answer] = Model(hf, toys.make_tokenizer()).decode([request], Sampling(4, 0), capture=[1]).answers
+    assert (answer.text, answer.token_ids, answer.finish, answer.logprob) == ("", [], "stop", 0)
+    assert answer.states.prompt.any()
+    assert not answer.states.answer.any()
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3_5_text"])
+def test_a_prompt_of_one_token_and_one_of_hundreds(name):
+    model = Model(toys.toy(name).hf_model, toys.make_tokenizer("{{ messages[0].content }}"))
+    requests = [Request(toys.words(count, 0), steer=Steer(toys.vector(0), 1)) for count in (1, 300)]
+    assert tokens(model.generate(requests, 4, 0)) == [toys.plain_generate(model, request, 4) for request in requests]
+
+
+def test_progress_adds_up_to_the_rows():
+    reports = []
+    talkative("llama", batch=3).decode(toys.mixed_requests(), Sampling(8, 1), progress=reports.append)
+    assert min(reports) > 0
+    assert sum(reports) == pytest.approx(7)
+
+
+def test_no_requests_give_no_answers():
+    assert toys.toy().generate([], 4, 0) == []
