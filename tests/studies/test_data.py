@@ -70,7 +70,7 @@ def test_no_question_is_another_with_a_word_swapped(questions):
 
 
 def test_colour_study_has_enough_questions():
-    assert [len(STUDY[name]) for name in ("extraction", "selection", "tasks")] == [40, 6, 100]
+    assert [len(STUDY[name]) for name in ("extraction", "selection", "tasks")] == [40, 10, 100]
 
 
 @pytest.mark.parametrize("name", ["red", "green", "blue", "yellow"])

@@ -4,16 +4,18 @@ from functools import cached_property
 
 from steerproof.errors import InputError, stopping
 from steerproof.formats import SavedRecord, read_records
-from steerproof.stats import Check
 from steerproof.studies import exhibits
-from steerproof.studies.coherence import Coherence, Finding, coherence_gate
+from steerproof.studies.coherence import Coherence, Finding, coherent_share
 from steerproof.studies.colour.extraction import ColourVectors, extract, extraction_questions, from_files
 from steerproof.studies.colour.geometry import COLOURS, STEERED
 from steerproof.studies.colour.readouts import STAGE
-from steerproof.studies.colour.records import STEERED_TREATMENTS, TREATMENTS, Record, Recorder, by_cell, cell_name, show
+from steerproof.studies.colour.records import STEERED_TREATMENTS, TREATMENTS, Record, Recorder, by_cell, show
 from steerproof.studies.data_files import load_palette
 from steerproof.studies.events import Note
 from steerproof.studies.lab.lab import Lab
+
+# Stricter than the gate. A coefficient that only just passed on a few tasks would often miss it on the rest.
+SELECTION_SHARE = 0.9
 
 
 class Design:
@@ -83,7 +85,8 @@ class Design:
         for coefficient in grid[:-1]:
             stage = f"colour/coefficient {coefficient:g}"
             records = self._recorder.make(stage, self.palette.selection, STEERED_TREATMENTS, coefficient)
-            if are_coherent(records, self.assess(stage, records), STEERED).verdict == "pass":
+            cells = by_cell(records, self.assess(stage, records)).values()
+            if min(coherent_share([finding for _, finding in rows]) for rows in cells) >= SELECTION_SHARE:
                 return coefficient
         return grid[-1]
 
@@ -94,10 +97,3 @@ class Design:
                 f"{self.settings.records} steers layers {sorted(layers)}. Give one layer's records at a time."
             )
         return (self.settings.model_copy(update={"layer": layers.pop()}) if layers else self.settings).block(depth)
-
-
-def are_coherent(records: list[Record], findings: list[Finding], conditions: tuple[str, ...]) -> Check:
-    cells = by_cell(records, findings).items()
-    return coherence_gate(
-        {cell_name(cell): [finding for _, finding in rows] for cell, rows in cells if cell[0] in conditions}
-    )

@@ -28,7 +28,8 @@ class ColourVectors:
 
 
 def extraction_questions(lab: Lab, palette: Palette) -> Questions:
-    return Questions(palette.extraction, 1, Sampling(lab.profile.colour.extraction_tokens, 1.0))
+    """Greedy, like the records. From a small model's sampled answers, up to half of a vector is noise."""
+    return Questions(palette.extraction, 1, Sampling(lab.profile.colour.extraction_tokens, 0.0))
 
 
 def extract(lab: Lab, palette: Palette) -> ColourVectors:

@@ -9,11 +9,11 @@ from steerproof.errors import stopping
 from steerproof.formats import read_score_file
 from steerproof.stats import Check, Effect, fact, share_won
 from steerproof.studies import exhibits
-from steerproof.studies.coherence import Finding
-from steerproof.studies.colour.design import Design, are_coherent
+from steerproof.studies.coherence import Finding, coherence_gate
+from steerproof.studies.colour.design import Design
 from steerproof.studies.colour.geometry import COLOURS, SIGNS
 from steerproof.studies.colour.readouts import STAGE, Projections, cell_path
-from steerproof.studies.colour.records import Record
+from steerproof.studies.colour.records import Record, by_cell, cell_name
 from steerproof.studies.colour.replay import Replay
 from steerproof.studies.colour.scores import RecordScores
 from steerproof.studies.events import Note
@@ -60,7 +60,10 @@ class ColourBridge:
         )
 
     def is_coherent(self, *conditions: str) -> Check:
-        return are_coherent(self.design.records, self._analysis[2], conditions)
+        cells = by_cell(self.design.records, self._analysis[2]).items()
+        return coherence_gate(
+            {cell_name(cell): [each for _, each in rows] for cell, rows in cells if cell[0] in conditions}
+        )
 
     def scores(self, measure: str) -> RecordScores:
         records = self.design.records
