@@ -1,3 +1,0 @@
-"""What this checkout needs beyond the installed plugin."""
-
-pytest_plugins = ["pytester"]
