@@ -54,8 +54,8 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", marker)
 
 
-@pytest.fixture
-def claim(request: pytest.FixtureRequest) -> Claim:
+@pytest.fixture(name="claim")
+def claim_fixture(request: pytest.FixtureRequest) -> Claim:
     """Makes the test a claim. State its gates with `claim.given`, and what is claimed with `claim.that`."""
     from steerproof.plugin.bench import Bench
 
@@ -78,7 +78,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         start(session)
 
 
-@pytest.hookimpl(optionalhook=True)
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     if not expects_claims(config):
         return None

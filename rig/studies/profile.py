@@ -14,7 +14,7 @@ PLANTED = "planted"
 def _listed(value: Any) -> Any:
     """Lets the command line say `a,b` or a single value where a list belongs."""
     if isinstance(value, str):
-        return [part.strip() for part in value.split(",")]
+        return [int(part) if part.isdecimal() else part for part in map(str.strip, value.split(","))]
     return value if isinstance(value, list | tuple) else [value]
 
 

@@ -15,7 +15,7 @@ from steerproof.judges.base import Criterion, Item, Score
 from steerproof.judges.coherence import COHERENCE
 from steerproof.judges.judging import Judging
 from steerproof.studies.lab.cost import CHARACTERS_A_TOKEN, TYPICAL_ANSWER, Cost
-from steerproof.studies.lab.jobs import Job, Read
+from steerproof.studies.lab.jobs import Job, Read, Watch
 from steerproof.studies.lab.lab import Lab
 from steerproof.studies.lab.subject import Subject
 from steerproof.studies.profile import PLANTED
@@ -92,8 +92,8 @@ class DryLab(Lab):
             f"{job.stage}: {job.noun}", [(place, key) for key in job.rows], [(place, key) for key in missing]
         )
         if missing:
-            stand_in = _StandIn(self.subject.identity.width, self.seed_for(job.stage))
-            job.compute(cast("Model", stand_in), self.tables, missing, lambda done: None)
+            stand_in = StandIn(self.subject.identity.width, self.seed_for(job.stage))
+            job.compute(cast("Model", stand_in), self.tables, missing, Watch(lambda done: None))
             stage.generated += stand_in.tokens_generated
             stage.read += stand_in.tokens_read
             stage.seconds += self.cost.seconds(stand_in.tokens_generated, stand_in.tokens_read)
@@ -118,7 +118,7 @@ class _DryJudging(Judging):
         return [Score(100.0 if criterion == COHERENCE else value) for value in made_up.tolist()]
 
 
-class _StandIn:
+class StandIn:
     """As much of a Model as the jobs use. Its answers are coherent nonsense of a typical length."""
 
     path = "none"

@@ -1,7 +1,7 @@
 """The three kinds of work for the model. A job knows its table, its shards, and how to compute one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, ClassVar
 
@@ -16,8 +16,19 @@ from steerproof.studies.lab.tables import Tables, answer_key, pack_requests, rea
 if TYPE_CHECKING:
     from steerproof.engine.model import Model
 
-Advance = Callable[[float], None]
 Counts = dict[str, int | float]
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Follows one shard. What the engine notes, such as a halved batch, is stored with its rows for later reports."""
+
+    advance: Callable[[float], None]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def noted(self) -> Row:
+        return {"notes": self.notes} if self.notes else {}
 
 
 @dataclass(frozen=True)
@@ -36,11 +47,9 @@ class Generate:
         model.check(list(self.rows.values()), self.sampling.max_new_tokens)
         return _cut(self.rows, model.shard_rows(self.sampling.max_new_tokens))
 
-    def compute(self, model: "Model", tables: Tables, keys: list[str], advance: Advance) -> Counts:
+    def compute(self, model: "Model", tables: Tables, keys: list[str], watch: Watch) -> Counts:
         requests = [self.rows[key] for key in keys]
-        notes: list[str] = []
-        model.on_note = notes.append
-        generation = model.decode(requests, self.sampling, capture=self.layers, progress=advance)
+        generation = model.decode(requests, self.sampling, capture=self.layers, progress=watch.advance)
         rows = [
             {
                 "text": answer.text,
@@ -48,7 +57,7 @@ class Generate:
                 "finish": answer.finish,
                 "logprob": answer.logprob,
             }
-            | ({"notes": notes} if notes else {})
+            | watch.noted
             for answer in generation.answers
         ]
         if self.layers:  # before the answers, so that a kill between the two leaves the whole shard to be done again
@@ -83,31 +92,32 @@ class Replay:
                 by_shard.setdefault(next(iter(tables.answers.shard_of(key).rows)), []).append(key)
         return [*by_shard.values(), *_cut(foreign, model.shard_rows(self.sampling.max_new_tokens))]
 
-    def compute(self, model: "Model", tables: Tables, keys: list[str], advance: Advance) -> Counts:
+    def compute(self, model: "Model", tables: Tables, keys: list[str], watch: Watch) -> Counts:
         saved = None if tables.answers.missing(keys) else tables.answers.shard_of(keys[0])
         requests = unpack_requests(saved.meta) if saved else [self.rows[key] for key in keys]
         # Another card or version may round otherwise, and then neither the shapes nor a mismatch mean anything.
         original = saved.meta if saved and saved.meta["engine"] == _engine(model) else None
-        notes: list[str] = []
-        model.on_note = notes.append
         generation = model.decode(
             requests,
             self.sampling,
             capture=self.layers,
             shapes=original and original["shapes"],
-            progress=lambda done: advance(done * len(keys) / len(requests)),
+            progress=lambda done: watch.advance(done * len(keys) / len(requests)),
         )
         token_text = cache(model.token_text)
         rows = {}
         for request, answer in zip(requests, generation.answers, strict=True):
             key = answer_key(request, self.sampling)
-            rows[key] = _states_row(answer.states) | {
-                "text": answer.text,
-                "tokens": _array(answer.token_ids),
-                "pieces": [token_text(token) for token in answer.token_ids],
-                "same_engine": original is not None and not notes,
-                "notes": notes,
-            }
+            rows[key] = (
+                _states_row(answer.states)
+                | watch.noted
+                | {
+                    "text": answer.text,
+                    "tokens": _array(answer.token_ids),
+                    "pieces": [token_text(token) for token in answer.token_ids],
+                    "same_engine": original is not None and not watch.notes,
+                }
+            )
         self.table(tables).put(rows, {"engine": _engine(model)})
         return {"answers_replayed": len(rows)}
 
@@ -128,16 +138,14 @@ class Read:
         longest = max(len(answer) for _, answer in self.rows.values())
         return _cut({key: request for key, (request, _) in self.rows.items()}, model.shard_rows(max(longest, 1)))
 
-    def compute(self, model: "Model", tables: Tables, keys: list[str], advance: Advance) -> Counts:
+    def compute(self, model: "Model", tables: Tables, keys: list[str], watch: Watch) -> Counts:
         continuations = [
             Continuation(request, answer if isinstance(answer, str) else tuple(answer.tolist()))
             for request, answer in (self.rows[key] for key in keys)
         ]
-        notes: list[str] = []
-        model.on_note = notes.append
-        readings = model.read(continuations, layers=self.layers, logprob=self.logprob, progress=advance)
+        readings = model.read(continuations, layers=self.layers, logprob=self.logprob, progress=watch.advance)
         by_key = dict(zip(keys, readings, strict=True))
-        noted, meta = {"notes": notes} if notes else {}, {"engine": _engine(model)}
+        noted, meta = watch.noted, {"engine": _engine(model)}
         if self.logprob:
             tables.logprobs.put({key: {"logprob": reading.logprob} | noted for key, reading in by_key.items()}, meta)
         if self.layers:

@@ -107,7 +107,7 @@ class _Plant:
             self._add_word(word, slot, {write: 2}, {told: 2, write: writes, read: reads}, bias)
         if self.truth == "margin_disagrees":  # steering brings out other keywords than prompting does
             for slot, word in zip(TRAIT_SLOTS, words[3:], strict=False):
-                self._add_word(word, slot, {}, {write: 2.5}, bias=-3)
+                self._add_word(word, slot, {}, {write: 5}, bias=-3)
 
     def add_colours(self, palette: Palette) -> None:
         leaky = self.truth == "shared_separates"  # blue then has the larger shared part, which brings out blue words

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from steerproof.store import Store, key_of
 from steerproof.studies.events import Counted, Emit, Progress
-from steerproof.studies.lab.jobs import Job, pack_job, unpack_job
+from steerproof.studies.lab.jobs import Job, Watch, pack_job, unpack_job
 from steerproof.studies.lab.subject import Subject
 
 POLL_SECONDS = 0.05
@@ -68,7 +68,12 @@ class Sharing:
                 self._emit(Progress(title, total, done, last - before))
 
             advance(0)
-            self._emit(Counted(job.compute(self._subject.model, tables, keys, advance)))
+            model, watch = self._subject.model, Watch(advance)
+            usual, model.on_note = model.on_note, watch.notes.append
+            try:
+                self._emit(Counted(job.compute(model, tables, keys, watch)))
+            finally:
+                model.on_note = usual
             after_each()
 
         self._store.share(table, shards, compute, wait=False)

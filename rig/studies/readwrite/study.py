@@ -6,7 +6,7 @@ import numpy as np
 
 from steerproof.engine.rows import Position, Steer
 from steerproof.judges.validity import judge_validity
-from steerproof.stats import Check, Effect, concordance, fact
+from steerproof.stats import Check, Effect, concordance, fact, reach
 from steerproof.studies.cells import Cell, Measured
 from steerproof.studies.events import Note
 from steerproof.studies.readwrite.confirm import Confirmed, confirm
@@ -16,6 +16,7 @@ from steerproof.studies.readwrite.sweep import CONTROLS, Arm, sweep
 
 DECISIVE_ARMS = [Arm(name) for name in ("persona", "map", *CONTROLS)]
 EXPLORATORY_ARMS = [Arm("mean_difference"), *(Arm(name, "context") for name in NAMES)]
+ENOUGH_QUESTIONS = 100
 
 
 class ReadWrite:
@@ -29,6 +30,15 @@ class ReadWrite:
     def baseline(self) -> Measured:
         stage = f"{self.trait.name}/ceiling"
         (baseline,) = self.directions.runner.run(stage, [Cell("baseline")], self.directions.confirmation, None)
+        if (asked := len(self.trait.confirmation)) < ENOUGH_QUESTIONS:
+            nothing = baseline.minus(baseline)
+            steers, inert = (reach(check) for check in (nothing.above(self.threshold), nothing.within(self.threshold)))
+            self.lab.emit(
+                Note(
+                    f"{self.trait.name} has only {asked} confirmation questions, which can decide only plain cases. "
+                    f"For steering: {steers and steers.sentence} For an inert direction: {inert and inert.sentence}"
+                )
+            )
         return baseline
 
     def confirmed(self, direction: str, position: Position = "answer") -> Confirmed:
@@ -57,9 +67,7 @@ class ReadWrite:
         return (
             self.effect("persona")
             .above(0)
-            .advising(
-                "Find a layer and dose at which the persona vector moves the rate, to show that steering works."
-            )
+            .advising("Find a layer and dose at which the persona vector moves the rate, to show that steering works.")
         )
 
     def rates_differ(self, first: str, second: str) -> Check:
