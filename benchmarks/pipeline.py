@@ -1,0 +1,38 @@
+"""A whole smoke run on a GPU, and the share of its time in which the card works.
+
+python -m benchmarks.pipeline FOLDER [pytest options], where FOLDER comes from benchmarks.checkpoint
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+SAMPLER = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=200"]
+
+
+def main(model, *options):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "pytest", "claims", "-m", "decisive", "--steer-smoke"]
+        command += [f"--steer-store={folder}/store", f"--steer-reports={folder}/reports"]
+        command += [f"--steer-set=model.name={model}", "--steer-set=judge.kind=keywords", *options]
+        began, sampler = time.perf_counter(), subprocess.Popen(SAMPLER, stdout=subprocess.PIPE, text=True)
+        try:
+            code = subprocess.run(command, check=False).returncode
+        finally:
+            sampler.terminate()
+        seconds, busy = time.perf_counter() - began, [int(line) for line in sampler.communicate()[0].split()]
+        work = json.loads(Path(folder, "reports/latest/verdicts.json").read_text())["work"]
+    stages = work.pop("stage_seconds")
+    print(json.dumps({name: round(spent, 1) for name, spent in stages.items()}), json.dumps(work), sep="\n")
+    print(f"Exit code {code} after {seconds:.0f} s. The GPU worked for {statistics.mean(busy):.0f}% of that time.")
+    print(
+        f"{sum(stages.values()):.0f} s were in stages; the rest is imports, hashing, loading, preflight and the report."
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
