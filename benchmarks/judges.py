@@ -1,4 +1,4 @@
-"""Time the judges: python -m benchmarks.judges [local] [coherence] [claude]
+"""Time the judges: python -m benchmarks.judges local coherence claude
 
 `local` downloads the default local judge. `claude` talks to the tests' loopback server, and needs no key.
 """
@@ -9,6 +9,7 @@ import tempfile
 import time
 import zlib
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,6 @@ def local(root: Path) -> None:
     run, criterion = Run(root, kind="local"), Criterion.of(TRAIT)
     run.values([Item("", "Load the model.")], criterion)
     answers = texts(64, 27)
-    ours, seconds = timed(lambda: run.values([Item("", text) for text in answers], criterion))
     _, longer = timed(lambda: run.values([Item("", text) for text in texts(640, 27, seed=1)], criterion))
 
     folder = checkpoint.locate(run.settings.model)
@@ -63,7 +63,13 @@ def local(root: Path) -> None:
             scores[batch] = 100 * model(**inputs).logits.softmax(-1)[:, 0].cpu().numpy()
         return scores
 
-    theirs, best = min((timed(lambda size=size: plain(size)) for size in (8, 16, 32, 64)), key=lambda pair: pair[1])
+    seconds = best = float("inf")
+    for turn in range(2):  # in turns, so that a busy machine slows both; a trailing space makes an answer new
+        ours, took = timed(partial(run.values, [Item("", text + " " * turn) for text in answers], criterion))
+        seconds = min(seconds, took)
+        for size in (16, 32, 64):
+            theirs, took = timed(partial(plain, size))
+            best = min(best, took)
     states, weight = torch.randn(768, 768, device=device), torch.randn(3072, 768, device=device)
     product = min(timed(lambda: float((states @ weight.T)[0, 0]))[1] for _ in range(30))
     block_weights = sum(p.numel() for p in model.deberta.encoder.layer[:-1].parameters())

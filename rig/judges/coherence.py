@@ -22,7 +22,9 @@ COHERENCE = Criterion(
 )
 
 LOSS_QUANTILE = 0.99
-LOSS_MARGINS = np.array([1.5, 2.5])  # nats a token over the median; the cap keeps one freak answer from setting the limit
+LOSS_MARGINS = np.array(
+    [1.5, 2.5]
+)  # nats a token over the median; the cap keeps one freak answer from setting the limit
 
 MIN_REPEATS = 12  # fewer repeated runs are emphasis, such as a row of emoji
 SHORT, TAIL = 64, 128  # tokens

@@ -10,7 +10,7 @@ from steerproof.judges.claude.judge import ClaudeJudge
 from steerproof.judges.keywords import KeywordsJudge, keyword_score
 from steerproof.judges.local import LocalJudge
 from steerproof.judges.settings import JudgeSettings
-from steerproof.store import Store, key_of
+from steerproof.store import Row, Store, key_of
 
 OnProgress = Callable[[str, int, float, float], None]  # stage, how many were missing, more done, more seconds
 
@@ -88,7 +88,8 @@ class Judging:
                     f"The store lacks {len(missing):,} of the {len(job.items):,} {criterion.name} scores of {stage}, "
                     f"by the judge {self.settings.label}. Run once without --steer-stored."
                 )
-        rows = [{"value": None, "reason": failures[key]} if key in failures else job.table[key] for key in keys]
+        unscored: dict[str, Row] = {key: {"value": None, "reason": why} for key, why in failures.items()}
+        rows = [unscored.get(key) or job.table[key] for key in keys]
         if failures:
             self._note(
                 f"{stage}: {len(failures):,} answers have no {criterion.name} score, and the next run asks again. "
