@@ -9,11 +9,11 @@ from steerproof.report.words import MEANING, METHODS, counted
 
 KINDS = {
     "decisive": (
-        "Stated before the data. With bounded scores, a false claim passes at most 5% of the time and a true one "
-        "fails at most 5% of the time. That holds for each claim alone, not for all of them together."
+        "Decisive claims were stated before the data. With bounded scores, a false one passes at most 5% of the time "
+        "and a true one fails at most 5% of the time. That holds for each claim alone, not for all of them together."
     ),
-    "exploratory": "Not stated before the data. Read them as leads for another study.",
-    "unmarked": "Marked neither decisive nor exploratory.",
+    "exploratory": "Exploratory claims were not stated before the data. Read them as leads for another study.",
+    "unmarked": "These claims are marked neither decisive nor exploratory.",
 }
 RESUME = "Run the same command again. It continues from what the store holds."
 
@@ -37,13 +37,21 @@ class Group:
         ]
         return f"{counted(len(self.claims), f'{self.kind} claim')}: {', '.join(parts)}"
 
-    def statements(self, verdict: str) -> dict[str, list[ClaimResult]]:
-        """The claims that ended so, by their statement's first sentence, which a test's cases share."""
-        sharing = defaultdict(list)
-        for claim in self.claims:
-            if claim.verdict == verdict:
-                sharing[_sentences(claim)[0]].append(claim)
-        return sharing
+
+def by_statement(claims: list[ClaimResult]) -> dict[tuple[str, str], list[ClaimResult]]:
+    """By verdict and the statement's first sentence, which a test's cases share."""
+    sharing = defaultdict(list)
+    for claim in claims:
+        sharing[str(claim.verdict), _sentences(claim)[0]].append(claim)
+    return sharing
+
+
+def by_test(claims: list[ClaimResult]) -> dict[str, list[ClaimResult]]:
+    """By the test's name in plain words."""
+    sharing = defaultdict(list)
+    for claim in claims:
+        sharing[_test_name(claim)].append(claim)
+    return sharing
 
 
 def _sentences(claim: ClaimResult) -> list[str]:
@@ -106,10 +114,13 @@ def deciding(claim: ClaimResult) -> list[tuple[str, CheckResult]]:
     ]
 
 
+def _test_name(claim: ClaimResult) -> str:
+    return claim.id.partition("[")[0].removeprefix("test_").replace("_", " ")
+
+
 def short_name(claim: ClaimResult) -> str:
     """`test_map_is_inert[joy]` as `map is inert [joy]`."""
-    name, bracket, parameters = claim.id.partition("[")
-    return f"{name.removeprefix('test_').replace('_', ' ')} {bracket}{parameters}".strip()
+    return f"{_test_name(claim)} [{case(claim)}]" if case(claim) else _test_name(claim)
 
 
 def case(claim: ClaimResult) -> str:

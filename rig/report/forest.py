@@ -9,7 +9,7 @@ from steerproof.report.drawing import Canvas, Figure, Label, Pen, key
 from steerproof.report.findings import Group, deciding, short_name
 from steerproof.report.run import CheckResult, ClaimResult
 
-WIDTH, ROW, TICKS = 220, 18, 12
+WIDTH, ROW, TICKS = 260, 18, 12
 NOTE = "Estimates with 90% intervals. A check passes when its whole interval lies in the shaded region."
 _LOOKS = {
     "pass": ("circle", Pen("green", fill="solid")),

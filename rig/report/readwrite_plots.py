@@ -39,7 +39,9 @@ def dose_response(sweep: Sweep) -> Figure:
         panel.rule(sweep.threshold, _THRESHOLD)
         for place, (direction, (tone, marker)) in enumerate(looks.items()):
             cells = [c for c in sweep.cells if (c.direction, c.layer) == (direction, layer) and known([c.change])]
-            nudge = (place - (len(looks) - 1) / 2) * 0.5 / max(len(looks), 4)  # so that equal rates stay visible
+            nudge = (
+                (place - (len(looks) - 1) / 2) * min(0.5, 0.08 * len(doses)) / max(len(looks), 4)
+            )  # so that equal rates stay visible
             points = [panel.at(doses.index(cell.dose) + nudge, cell.change) for cell in cells]
             panel.line(points, Pen(tone, 1.2, opacity=0.75))
             for cell, point in zip(cells, points, strict=True):

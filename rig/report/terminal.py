@@ -10,7 +10,7 @@ from steerproof.report.evidence import Evidence
 from steerproof.report.run import CheckResult, Run
 
 WIDTH = 100
-_HEADERS = ["estimate (90% interval)", "needs", "n", "outcome"]
+_HEADERS = ["estimate (90%)", "needs", "n", "outcome"]
 _INDENT = "  "
 
 
@@ -59,4 +59,5 @@ def _group_lines(group: findings.Group) -> list[str]:
 
 def _numbers(check: CheckResult) -> list[str]:
     questions = str(check.effect.questions) if check.effect else ""
-    return [words.result(check), words.needs(check), questions, check.verdict]
+    needs = words.needs(check).replace("above", ">").replace("below", "<").removeprefix("within ")
+    return [words.result(check), needs, questions, check.verdict]

@@ -41,7 +41,7 @@ def edges(check: CheckResult) -> list[float]:
 def interval(effect: Estimate, held_to: Iterable[float] = ()) -> str:
     """Such as `0.60 (0.50, 0.69)`, with more decimals where rounding would put an end on its threshold."""
     largest = max(map(abs, known([effect.estimate, effect.low, effect.high])), default=0) or 1
-    decimals = 2 if 0.05 <= largest < 10 else min(6, max(0, 2 - math.floor(math.log10(largest))))
+    decimals = 2 if 0.05 <= largest < 10 else min(6, max(0, 1 + (largest > 1) - math.floor(math.log10(largest))))
     gaps = [abs(end - edge) for edge in held_to for end in known([effect.low, effect.high])]
     while decimals < 6 and any(1e-12 < gap <= 0.5 * 10**-decimals for gap in gaps):
         decimals += 1

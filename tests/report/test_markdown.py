@@ -38,7 +38,7 @@ def test_a_shared_statement_is_given_once_and_each_case_keeps_its_scope(tmp_path
         "  - `test_a[3]`: The cell is layer 3.",
         "  - `test_a[4]`: The cell is layer 4.",
     ]
-    assert "The cell is layer 4." in between((folder / "report.html").read_text(), 'class="in-words"', "</div>")
+    assert "The cell is layer 4." in between((folder / "report.html").read_text(), 'class="tree"', "</div>")
 
 
 def test_it_gives_the_evidence_and_how_to_repeat_the_run(folder, run):

@@ -21,6 +21,7 @@ def answers_of(run, name):
 def test_the_first_screen_has_the_verdicts_and_the_forest_plot(report):
     for heading in ("17 decisive claims: 10 supported", "Supported", "Refuted", "Not supported yet", "Next move"):
         expect(report.locator("h2, h3", has_text=re.compile(rf"^\W?{heading}")).first).to_be_in_viewport()
+    expect(report.locator(".in-brief > p").nth(1)).to_have_text("shared vector fails to separate.")
     expect(report.locator(".forest").first.get_by_label("0.60 (0.51, 0.68), needs above 0.2: pass")).to_be_in_viewport()
     targets = "[...document.links].map(a => a.hash).filter(h => !h.includes('?') && !document.querySelector(h))"
     assert report.evaluate(targets) == []

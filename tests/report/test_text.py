@@ -20,9 +20,9 @@ from tests.report.synthetic import SETUP, check, claim, hostile_run
 def test_the_terminal_shows_verdicts_counts_and_next_moves(run):
     lines = [" ".join(line.split()) for line in verdict_table(run)]
     first = lines.index("test_persona_vector_steers[enthusiasm]: PASS")
-    assert lines[first + 1] == "persona minus baseline 0.60 (0.51, 0.68) above 0.2 100 pass"
+    assert lines[first + 1] == "persona minus baseline 0.60 (0.51, 0.68) > 0.2 100 pass"
     gated = lines.index("test_persona_beats_map[hallucination]: INCONCLUSIVE (gate ceiling, expected)")
-    assert lines[gated + 1] == "gate ceiling: baseline rate 0.93 (0.87, 0.98) below 0.6 100 fail"
+    assert lines[gated + 1] == "gate ceiling: baseline rate 0.93 (0.87, 0.98) < 0.6 100 fail"
     assert "residual 80 of 80 80 of 80 80 of 80" in lines
     assert "About 260 questions would decide it if the estimate holds." in lines
 
@@ -44,7 +44,7 @@ def test_the_terminal_table_fits_and_has_no_control_characters(run):
         ("above", 0.15, (0.4185, 0.181, 0.581), "0.42 (0.18, 0.58)"),
         ("within", 0.15, (0.01, -0.131, 0.148), "0.010 (-0.131, 0.148)"),
         ("above", 0.0, (0.1, -0.0004, 0.2), "0.1000 (-0.0004, 0.2000)"),
-        ("above", 0.0, (0.002, 0.001, 0.003), "0.00200 (0.00100, 0.00300)"),
+        ("above", 0.0, (0.002, 0.001, 0.003), "0.0020 (0.0010, 0.0030)"),
         ("above", 50, (72.46, 60.0, 81.0), "72.5 (60.0, 81.0)"),
     ],
 )
