@@ -52,7 +52,7 @@ def added_table(records: ColourRecords) -> Table:
         delta = fmean(toward_colour(row, row.deltas["steered"]["axis"]) for row in read)
         added = fmean(toward_colour(row, row.added.get("axis", 0.0)) for row in read)
         share = Entry(added / delta, text=f"{added / delta:z.0%}") if delta else None
-        rows.append([condition, Entry(delta, _source(read)), added, delta - added, share])
+        rows.append([condition, *(Entry(value, _source(read)) for value in (delta, added, delta - added)), share])
     return Table(
         "colour added vector",
         "How much of the steered delta is the added vector itself",

@@ -94,7 +94,9 @@ def as_latex(table: Table, warnings: str) -> str:
         escaped = (one_line(text).translate(_LATEX) for text in texts)
         return " & ".join(re.sub(r"(?<![\w-])-(?=\d)", "$-$", text) for text in escaped) + r" \\"
 
-    alignment = "l" * table.labels + "r" * (len(table.columns) - table.labels)
+    longest = [max((len(row[column].shown) for row in table.entries), default=0) for column in range(table.labels)]
+    alignment = "".join(r"p{0.22\linewidth}" if length > 24 else "l" for length in longest)
+    alignment += "r" * (len(table.columns) - table.labels)
     lines = [
         f"% {one_line(f'{warnings} {table.title}. {table.note}')}",
         r"% Needs \usepackage{booktabs}.",

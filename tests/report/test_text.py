@@ -65,6 +65,7 @@ def test_latex_specials_are_escaped():
     text = as_latex(Table("t", "a\n\\bad", "", ["A", "B"], [["[x] \\input{y}_50% & $#~^", -0.5]]), "")
     escaped = r"{[}x{]} \textbackslash{}input\{y\}\_50\% \& \$\#\textasciitilde{}\textasciicircum{} & $-$0.50 \\"
     assert escaped in text.splitlines()
+    assert r"\begin{tabular}{lr}" in text
     assert text.startswith("% a \\bad.\n")
 
 
