@@ -44,8 +44,8 @@ def local(root: Path) -> None:
 
     run, criterion = Run(root, kind="local"), Criterion.of(TRAIT)
     run.values([Item("", "Load the model.")], criterion)
-    answers = texts(64, 27)
-    _, longer = timed(lambda: run.values([Item("", text) for text in texts(640, 27, seed=1)], criterion))
+    answers = texts(32, 27)
+    _, longer = timed(lambda: run.values([Item("", text) for text in texts(320, 27, seed=1)], criterion))
 
     folder = checkpoint.locate(run.settings.model)
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -67,7 +67,7 @@ def local(root: Path) -> None:
     for turn in range(2):  # in turns, so that a busy machine slows both; a trailing space makes an answer new
         ours, took = timed(partial(run.values, [Item("", text + " " * turn) for text in answers], criterion))
         seconds = min(seconds, took)
-        for size in (16, 32, 64):
+        for size in (8, 16, 32):
             theirs, took = timed(partial(plain, size))
             best = min(best, took)
     states, weight = torch.randn(768, 768, device=device), torch.randn(3072, 768, device=device)
@@ -76,9 +76,9 @@ def local(root: Path) -> None:
     tokens = sum(lengths) + len(answers) * (len(tokenizer.tokenize(TRAIT.hypothesis)) + 3)
     floor = product * tokens * block_weights / (len(states) * weight.numel())
     print(f"local judge, answers of {np.mean(lengths):.0f} tokens, a second:")
-    print(f"  {64 / seconds:.1f} over 64 answers, {640 / longer:.1f} over 640")
-    print(f"  plain transformers, sorted by length, best batch size: {64 / best:.1f} ({best / seconds:.2f}x)")
-    print(f"  its matrix products alone: {64 / floor:.1f}")
+    print(f"  {32 / seconds:.1f} over 32 answers, {320 / longer:.1f} over 320")
+    print(f"  plain transformers, sorted by length, best batch size: {32 / best:.1f} ({best / seconds:.2f}x)")
+    print(f"  its matrix products alone: {32 / floor:.1f}")
     print(f"  largest difference in a score: {np.abs(theirs - ours).max():.4f} of 100")
 
 
