@@ -12,6 +12,7 @@ import torch
 
 from benchmarks import hooked
 from benchmarks.random_models import SHAPES, open_model, random_prompts, random_steer
+from steerproof.engine.deltanet import reference_prefill
 from steerproof.engine.model import Model
 from steerproof.engine.preflight import preflight
 from steerproof.engine.prompts import Row, running_order
@@ -54,6 +55,17 @@ def plain_logits(model: Model, requests: list[Request], answers: torch.Tensor) -
     return output.logits[:, -1].float()
 
 
+def exact_logits(model: Model, requests: list[Request], answers: torch.Tensor) -> torch.Tensor:
+    """The same in fp32, widening one block at a time, since the whole model would not fit. Run it last."""
+    decoder = model.hf_model.get_decoder()
+    for part in (decoder.embed_tokens, *decoder.layers, decoder.norm, model.hf_model.lm_head):
+        part.register_forward_pre_hook(lambda module, _: module.float() and None)
+        part.register_forward_hook(lambda module, *_: module.bfloat16() and None)
+    prompts, _ = hooked.prompts_of(model, requests)
+    with hooked.steering(model, requests, prompts.shape[1] - 1), reference_prefill(model.hf_model):
+        return model.hf_model(torch.cat([prompts, answers[:, :-1]], 1), use_cache=False, logits_to_keep=1).logits[:, 0]
+
+
 def logits_agree(model: Model, rows: int = 12, alone: int = 6) -> None:
     requests = [Request(p, None, random_steer(model, n), n) for n, p in enumerate(random_prompts(model, rows))]
     requests = [requests[i] for i in running_order([Row(model.chat.encode_prompt(r.prompt, None)) for r in requests])]
@@ -66,9 +78,10 @@ def logits_agree(model: Model, rows: int = 12, alone: int = 6) -> None:
     answers = torch.tensor([answer.token_ids for answer in generated], device=network.device)
     together = plain_logits(model, requests, answers)[:alone]
     singly = torch.cat([plain_logits(model, requests[n : n + 1], answers[n : n + 1]) for n in range(alone)])
-    for name, logits in (("tuned path", latest[:alone].float()), (f"plain at batch {rows}", together)):
-        error = ((logits - singly).norm() / singly.norm()).item()
-        print(f"logits, {name} against plain at batch 1: relative error {error:.4f}")
+    exact = exact_logits(model, requests[:alone], answers[:alone])
+    for name, logits in (("tuned path", latest[:alone].float()), (f"plain bf16 at batch {rows}", together)):
+        errors = [((logits - other).norm() / other.norm()).item() for other in (singly, exact)]
+        print(f"logits, {name}: relative error {errors[0]:.4f} from plain bf16 at batch 1, {errors[1]:.4f} from fp32")
 
 
 def out_of_memory(model: Model, rows: int = 64) -> None:
@@ -101,9 +114,9 @@ def main() -> None:
     model = open_model(options.shape)
     replay(model, cold)
     print(f"preflight passed in {hooked.timed(preflight, model, 0):.1f} s")
-    logits_agree(model)
     if torch.cuda.is_available():
         out_of_memory(model)
+    logits_agree(model)
 
 
 if __name__ == "__main__":

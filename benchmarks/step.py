@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks import hooked
 from benchmarks.random_models import SHAPES, open_model, random_prompts, random_steer
+from steerproof.engine.deltanet import reference_prefill
 from steerproof.engine.model import Model
 from steerproof.engine.rows import Request, Sampling
 
@@ -40,7 +41,8 @@ def compare(model: Model, batch: int) -> None:
     steer = random_steer(model, 0)
     requests = [Request(prompt, None, steer, seed) for seed, prompt in enumerate(random_prompts(model, batch, PROMPT))]
     ours, floor = engine_step(model, requests), memory_floor(model, batch)
-    theirs = median_step(hooked.generate(model, requests, STEPS))
+    with reference_prefill(model.hf_model):  # the timed steps still use flash-linear-attention, where it is installed
+        theirs = median_step(hooked.generate(model, requests, STEPS))
     print(
         f"batch {batch}: {ours:.2f} ms a step; hooked generate {theirs:.1f} ms, {theirs / ours:.2f}x; "
         f"floor {floor:.2f} ms, within {ours / floor:.2f}x"

@@ -63,6 +63,9 @@ def cell_by_cell(model: Model, study: list[Stage]) -> float:
 
 def largest_batches(model: Model, study: list[Stage], batch: int) -> float:
     """One batch. In so many rows, one always reaches the cap."""
+    if torch.cuda.is_available():  # or transformers' growing cache fragments the card long before it is full
+        torch.cuda.empty_cache()
+        torch.cuda.memory._set_allocator_settings("expandable_segments:True")
     cells, lengths = study[0]
     requests = [request for cell in cells for request in cell][:batch]
     seconds = hooked.timed(hooked.generate, model, requests, int(lengths.flat[:batch].max()))
@@ -77,8 +80,7 @@ def main() -> None:
     parser.add_argument("--engine-only", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as empty:
-        # Without expandable segments, transformers' growing cache fragments the card long before it is full.
-        os.environ.update(TRITON_CACHE_DIR=empty, PYTORCH_ALLOC_CONF="expandable_segments:True")
+        os.environ["TRITON_CACHE_DIR"] = empty
         model = open_model(options.shape)
         study = stages(model, options.cap)
         start = time.perf_counter()

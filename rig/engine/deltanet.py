@@ -1,9 +1,11 @@
 """Qwen3.5's gated DeltaNet over rows laid end to end, each starting from a state of its own in the cache."""
 
+import contextlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -16,6 +18,23 @@ Recurrence = Callable[[Any, Tensor, Tensor, Tensor, Batch], Tensor]
 
 def is_deltanet(module: Any) -> bool:
     return type(module).__name__.endswith("GatedDeltaNet")
+
+
+def in_torch(rule: Any) -> Callable[..., Any]:
+    """transformers' own version of a function that it would hand to flash-linear-attention."""
+    if isinstance(rule, torch.nn.Module):  # as it is where the kernels package is installed
+        rule = inspect.getclosurevars(type(rule).forward).nonlocals["func"]
+    return inspect.unwrap(rule)
+
+
+@contextlib.contextmanager
+def reference_prefill(hf_model: Any) -> Iterator[None]:
+    """Run prompts through transformers' own delta rule. flash-linear-attention's takes a minute to tune itself."""
+    name = "torch_chunk_gated_delta_rule"
+    with contextlib.ExitStack() as patches:
+        for source in {sys.modules[type(net).__module__] for net in filter(is_deltanet, hf_model.modules())}:
+            patches.enter_context(patch.object(source, name, in_torch(getattr(source, name))))
+        yield
 
 
 def forward(net: Any, recur: Recurrence, hidden_states: Tensor, *, batch: Batch, **_: Any) -> Tensor:
@@ -47,8 +66,8 @@ def recur(net: Any, mixed: Tensor, write: Tensor, decay: Tensor, batch: Batch) -
     log_decay = (-net.A_log.float().exp() * softplus(decay.float() + net.dt_bias))[padded] * real[..., None]
     name = "torch_recurrent_gated_delta_rule" if len(offsets) == 1 else "torch_chunk_gated_delta_rule"
     rule = getattr(sys.modules[type(net).__module__], name)
-    if not mixed.is_cuda:  # with flash-linear-attention installed, transformers would send it CPU tensors too
-        rule = inspect.unwrap(rule)
+    if not mixed.is_cuda:  # with flash-linear-attention installed, transformers 5.17 would send it CPU tensors too
+        rule = in_torch(rule)
     recalled, memory[target] = rule(
         query,
         key,

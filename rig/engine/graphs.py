@@ -21,6 +21,8 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 class Graphs:
     def __init__(self, device: torch.device) -> None:
+        # Earlier shards' graphs hold their memory until now, and nothing can be freed in the midst of recording.
+        torch.cuda.empty_cache()
         self.device = device
         self.pool = torch.cuda.graph_pool_handle()
         self.recorded: dict[int, tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}

@@ -69,6 +69,6 @@ def attend(
     _attend[(tokens * heads,)](
         query, *query.stride()[1:3], pool, batch.table, batch.table.stride(0), batch.rows, batch.positions, out,
         scaling, heads, shared, dim, options.get("sliding_window") or 0, max(16, next_power_of_2(shared)), pad, keys,
-        num_warps=4, num_stages=2,
+        num_warps=4, num_stages=3,
     )  # fmt: skip
     return out, None

@@ -22,6 +22,7 @@ from steerproof.errors import InputError, RunStopped
 
 Progress = Callable[[float], None]
 Result = TypeVar("Result")
+LONGEST_TOKEN = 32  # characters, on average over a prompt; a longer one is refused without being tokenised
 
 
 class Model:
@@ -126,8 +127,12 @@ class Model:
     def _prompt(self, request: Request, answer_tokens: int) -> tuple[int, ...]:
         if request.steer:
             request.steer.check_fits(self.depth, self.width)
-        tokens = self.chat.encode_prompt(request.prompt, request.system)
         context = self.network.config.max_position_embeddings
+        if (characters := len(request.prompt) + len(request.system or "")) > LONGEST_TOKEN * context:
+            raise InputError(
+                f"The prompt is too long for the model: {characters:,} characters, for a context of {context} tokens."
+            )
+        tokens = self.chat.encode_prompt(request.prompt, request.system)
         if len(tokens) + answer_tokens > context:
             raise InputError(
                 f"The prompt is too long for the model: {len(tokens)} tokens and an answer of {answer_tokens} pass "

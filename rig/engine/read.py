@@ -26,7 +26,7 @@ class Reader:
         self.prompts = Prompts(network, rows, shapes, self.last_layer)
         # The last answer token predicts nothing, so it runs only where its state is wanted.
         self.lengths = [len(row.answer) + 1 if layers else max(1, len(row.answer)) for row in rows]
-        self.room = max(min(shapes.pass_tokens, sum(self.lengths)), *self.lengths)
+        self.room = max(min(2 * shapes.pass_tokens, sum(self.lengths)), *self.lengths)
         self.first_place, _ = self.prompts.reserve(self.room, 0)
 
     def run(self, report: Callable[[float], None]) -> list[Reading]:
@@ -40,14 +40,20 @@ class Reader:
         return [done[index] for index in range(len(self.rows))]
 
     def _take(self) -> list[Taken]:
+        """A pass's worth of rows; up to twice that, rather than part rows that could share a trunk."""
         taken: list[Taken] = []
-        room, waiting = self.room, self.prompts.waiting
-        while waiting and len(taken) < self.shapes.slots and self.lengths[waiting[0][0]] <= room:
-            if not (one := self.prompts.take()):
+        used, waiting = 0, self.prompts.waiting
+        while waiting and len(taken) < self.shapes.slots:
+            used += self.lengths[waiting[0][0]]
+            follows = not taken or self._tokens_of(waiting[0]) == self._tokens_of(taken[-1])
+            if used > (self.room if follows else self.shapes.pass_tokens) or not (one := self.prompts.take()):
                 break
             taken.append(one)
-            room -= self.lengths[one[0]]
         return taken
+
+    def _tokens_of(self, one: Taken) -> object:
+        index, prefix = one
+        return prefix, self.rows[index].prompt[-1], self.rows[index].answer
 
     def _read(self, taken: list[Taken]) -> dict[int, Reading]:
         network = self.network
@@ -85,8 +91,7 @@ class Reader:
         if not self.network.can_share_trunk:
             return {index: index for index, _ in taken}
         first: dict[object, int] = {}
-        rows = self.rows
-        return {i: first.setdefault((prefix, rows[i].prompt[-1], rows[i].answer), i) for i, prefix in taken}
+        return {one[0]: first.setdefault(self._tokens_of(one), one[0]) for one in taken}
 
     def _trunk(self, segments: list[Segment], starts: dict[int, int], leaders: dict[int, int]) -> Trunk | None:
         twins = [(index, leader) for index, leader in leaders.items() if index != leader]

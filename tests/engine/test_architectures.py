@@ -1,6 +1,8 @@
 import pytest
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+from transformers.models.qwen3_5 import modeling_qwen3_5
 
+from steerproof.engine.deltanet import reference_prefill
 from steerproof.engine.families import DENSE, EXPERTS
 from steerproof.engine.model import Model
 from steerproof.engine.rows import Continuation, Request, Sampling, Steer
@@ -45,3 +47,10 @@ def test_an_unsupported_architecture_is_refused_by_name():
 def test_a_model_without_a_head_is_refused():
     with pytest.raises(InputError, match="LlamaModel has no output head"):
         Model(AutoModel.from_config(toys.toy().hf_model.config), toys.make_tokenizer())
+
+
+def test_the_reference_delta_rule_is_transformers_own_and_is_put_back():
+    before = modeling_qwen3_5.torch_chunk_gated_delta_rule
+    with reference_prefill(toys.toy("qwen3_5").hf_model):
+        assert modeling_qwen3_5.torch_chunk_gated_delta_rule.__code__.co_filename == modeling_qwen3_5.__file__
+    assert modeling_qwen3_5.torch_chunk_gated_delta_rule is before

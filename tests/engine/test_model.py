@@ -90,6 +90,7 @@ def test_a_block_may_return_a_tuple(monkeypatch):
         (Request("w9", steer=Steer(toys.vector(0), -1)), "Layer -1 is out of range"),
         (Request("w9", steer=Steer(np.ones(5), 0)), "width 5"),
         (Request(toys.words(506, 0)), "too long.*510 tokens.*context of 512"),
+        (Request("w9 " * 10**6), "too long.*3,000,000 characters"),
     ],
 )
 def test_a_bad_request_gets_one_clear_message(request_, message):
