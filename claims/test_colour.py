@@ -1,5 +1,7 @@
 """Does steering a persona move the answer along its axis? Blue is precise and analytical, yellow inventive."""
 
+from itertools import product
+
 import pytest
 
 from steerproof.plugin.claim import Claim
@@ -74,7 +76,7 @@ def test_projection_predicts_score(
 
 @pytest.mark.exploratory
 def test_residuals_form_two_axes(claim: Claim, colour: ColourBridge) -> None:
-    """With the shared part removed, blue opposes yellow and red opposes green more than in any other pairing."""
+    """With the shared part removed, blue opposes yellow and red opposes green more than any other two colours do."""
     claim.given(extraction=colour.has_question_residuals())
-    for rival in [(("blue", "red"), ("yellow", "green")), (("blue", "green"), ("yellow", "red"))]:
-        claim.that(colour.more_opposed((("blue", "yellow"), ("red", "green")), rival).above(0.5))
+    for pair, rival in product([("blue", "yellow"), ("red", "green")], product(["blue", "yellow"], ["red", "green"])):
+        claim.that(colour.more_opposed(pair, rival).above(0.5))

@@ -53,12 +53,17 @@ class Judging:
     @cached_property
     def identity(self) -> str:
         """All about the judge that determines a score. The local judge is downloaded if need be."""
-        if self._identity is None and self._stored_only and not self._judge.is_at_hand():
+        if self._stored_only and not self.is_at_hand:
             raise InputError(
                 f"The store has no run judged by {self.settings.label}, and that judge is not on this machine. "
                 "Run once without --steer-stored."
             )
         return self._identity or self._judge.identity()
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether `identity` needs no download."""
+        return self._identity is not None or self._judge.is_at_hand()
 
     def check(self) -> None:
         """Raise, at no cost, what would stop the judging later: a bad key, an unknown model."""
@@ -104,7 +109,7 @@ class Judging:
 
     def missing(self, criterion: Criterion, items: Sequence[Item]) -> list[Item]:
         """The distinct items that `scores` would have to judge. Nothing is loaded, called or downloaded."""
-        if self._identity is None and not self._judge.is_at_hand():
+        if not self.is_at_hand:
             return list(dict.fromkeys(items))
         job, _ = self._job(criterion, items)
         return [job.items[key] for key in job.table.missing(job.items)]

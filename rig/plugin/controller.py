@@ -25,9 +25,10 @@ class Controller:
 
     @classmethod
     def of(cls, config: pytest.Config) -> Controller:
-        if not config.pluginmanager.has_plugin(NAME):
-            config.pluginmanager.register(cls(config), NAME)
-        return config.pluginmanager.get_plugin(NAME)
+        controller = config.pluginmanager.get_plugin(NAME)
+        if controller is None:
+            config.pluginmanager.register(controller := cls(config), NAME)
+        return controller
 
     def connect(self, node: Any) -> None:
         channel = node.gateway.newchannel()

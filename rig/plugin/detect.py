@@ -14,8 +14,8 @@ SIGNS = ("steerproof", "claim.that(", "claim.given(")
 def takes(item: pytest.Item, fixture: str) -> bool:
     """Whether the test gets our fixture of that name. pytest has no public way to ask which definition won."""
     info = getattr(item, "_fixtureinfo", None)
-    definitions = info.name2fixturedefs.get(fixture) if info else None
-    return bool(definitions) and any(each.func.__module__.startswith("steerproof.") for each in definitions[-1:])
+    definitions = info.name2fixturedefs.get(fixture, ()) if info else ()
+    return any(each.func.__module__.startswith("steerproof.") for each in definitions[-1:])
 
 
 def expects_claims(config: pytest.Config) -> bool:

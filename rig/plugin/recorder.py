@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Generator
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import pytest
@@ -15,7 +16,7 @@ from steerproof.plugin.progress import ProgressDisplay
 from steerproof.report.folder import write_report
 from steerproof.report.run import ClaimResult, ModelUsed, Run, Setup
 from steerproof.report.terminal import verdict_table
-from steerproof.studies.events import Counted, Event, Identified, Note, Progress
+from steerproof.studies.events import Counted, Event, Identified, Note, Progress, Waiting
 from steerproof.studies.exhibits import Exhibit
 from steerproof.studies.lab.subject import versions
 from steerproof.studies.profile import PLANTED
@@ -42,8 +43,9 @@ class Recorder:
         self._config.pluginmanager.register(self)
         if threading.current_thread() is threading.main_thread():
             # A pre-empted pod gets SIGTERM. Treated as Ctrl-C, it leaves a report that is marked incomplete.
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            self._config.add_cleanup(lambda: signal.signal(signal.SIGTERM, previous) and None)
+            restore = ExitStack()
+            restore.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+            self._config.add_cleanup(restore.close)
         self._say(header(self._started))
 
     def is_open(self, nodeid: str) -> bool:
@@ -58,6 +60,8 @@ class Recorder:
                 case Progress():
                     work.stage_seconds[event.stage] = work.stage_seconds.get(event.stage, 0) + event.seconds
                     self._display.show(event)
+                case Waiting():
+                    self._display.say(f"steerproof: {event.text}")
                 case Counted():
                     for name, amount in event.amounts.items():
                         total = getattr(work, name)

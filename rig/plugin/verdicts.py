@@ -47,7 +47,7 @@ def excuse(item: pytest.Item, result: ClaimResult, expect: dict[str, Expectation
     marks = excused_gates(item)
     expected = expect.get(item.name) or expect.get(item.name.partition("[")[0])
     reason = marks.get(result.gate or "")
-    if expected and expected.verdict == result.verdict and expected.gate in (None, result.gate):
+    if expected and expected.covers(result.verdict, result.gate):
         reason = expected.reason
     stale = []
     if result.verdict != "inconclusive":
@@ -81,5 +81,7 @@ def _kind(item: pytest.Item) -> Literal["decisive", "exploratory", "unmarked"]:
 
 
 def _check_result(check: Check) -> CheckResult:
-    effect = check.effect and Estimate.of(check.effect)
-    return CheckResult(check.label, check.rule, check.threshold, check.centre, check.method, check.verdict, effect)
+    effect = Estimate.of(check.effect) if check.effect else None
+    return CheckResult(
+        check.label, check.rule, check.threshold, check.centre, check.method, check.verdict, effect, check.cells
+    )

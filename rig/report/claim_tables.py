@@ -4,7 +4,6 @@ from steerproof.report import words
 from steerproof.report.findings import Group, deciding, short_name
 from steerproof.report.run import CheckResult, ClaimResult
 from steerproof.report.table import Entry, Source, Table, Value
-from steerproof.studies.exhibits import Estimate
 
 
 def claim_table(claim: ClaimResult) -> Table:
@@ -12,7 +11,14 @@ def claim_table(claim: ClaimResult) -> Table:
     rows = [_check_row("check", check) for check in claim.checks]
     rows += [_check_row(f"gate {gate.name}", gate.check) for gate in claim.gates]
     rows += [
-        ["beside", words.qualified(e.label, e), *_effect(e, words.interval(e)), "", "decides nothing"]
+        [
+            "beside",
+            words.qualified(e.label, e),
+            Entry(words.interval(e), Source(e.cells)),
+            words.basis(e),
+            "",
+            "decides nothing",
+        ]
         for e in claim.beside
     ]
     columns = ["Role", "What was measured", "Estimate (90% interval)", "Over", "Needs", "Outcome"]
@@ -21,11 +27,11 @@ def claim_table(claim: ClaimResult) -> Table:
 
 def _check_row(role: str, check: CheckResult) -> list[Value | Entry]:
     label = words.qualified(check.label, check.effect, check.method)
-    return [role, label, *_effect(check.effect, words.result(check)), words.needs(check), check.verdict]
-
-
-def _effect(effect: Estimate | None, text: str) -> list[Value | Entry]:
-    return [Entry(text, Source(effect.cells)), words.basis(effect)] if effect else [text, ""]
+    result, basis = (
+        Entry(words.result(check), Source(check.source_cells)),
+        words.basis(check.effect) if check.effect else "",
+    )
+    return [role, label, result, basis, words.needs(check), check.verdict]
 
 
 def verdicts_table(group: Group) -> Table:

@@ -17,6 +17,11 @@ class CheckResult:
     method: str  # what decided it; for "permutation" the effect's interval only stands beside the verdict
     verdict: str
     effect: Estimate | None  # None for a fact
+    cells: tuple[str, ...] = ()  # where a fact was seen; an effect has its own
+
+    @property
+    def source_cells(self) -> tuple[str, ...]:
+        return self.effect.cells if self.effect else self.cells
 
 
 @dataclass(frozen=True)

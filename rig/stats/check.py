@@ -42,6 +42,11 @@ class Check(ABC):
     def label(self) -> str: ...
 
     @property
+    def cells(self) -> tuple[str, ...]:
+        """The cells whose answers the report shows behind this check."""
+        return self.effect.cells if self.effect else ()
+
+    @property
     def gate(self) -> Gate | None:
         """Why the check is inconclusive."""
         return None
@@ -78,6 +83,11 @@ class Check(ABC):
 class Fact(Check):
     holds: bool
     text: str
+    seen_in: tuple[str, ...] = ()
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return self.seen_in
 
     @property
     def verdict(self) -> Verdict:
@@ -95,14 +105,14 @@ class Fact(Check):
         return f"<Check {self.verdict}: {self.text}>"
 
 
-def fact(holds: bool | np.bool_, text: str) -> Check:
+def fact(holds: bool | np.bool_, text: str, cells: Iterable[str] = ()) -> Check:
     """An observed fact, such as an exact count. It has no interval, so it passes or fails."""
     if not isinstance(holds, bool | np.bool_):
         raise InputError(
             f"fact() takes True or False first, not {type(holds).__name__}. "
             'Write the comparison out, as in fact(matched == 44, "44 of 44 match").'
         )
-    return Fact("fact", None, None, holds=bool(holds), text=str(text))
+    return Fact("fact", None, None, holds=bool(holds), text=str(text), seen_in=tuple(cells))
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -48,16 +48,12 @@ class Store:
             return
         path = self.folder / "locks" / name
         lock = FileLock(path)
-        with writing(path):
-            try:
-                lock.acquire(blocking=wait)
-            except Timeout:
-                lock = None
+        with writing(path), suppress(Timeout):
+            lock.acquire(blocking=wait)
         try:
-            yield lock is not None
+            yield lock.is_locked
         finally:
-            if lock:
-                lock.release()
+            lock.release()
 
     def is_held(self, pattern: str) -> bool:
         """Whether anyone holds a lock whose name matches."""

@@ -91,11 +91,16 @@ class Measured:
     """A cell's answers and their scores."""
 
     cell: Cell
-    path: str  # its name in the report
+    stage: str
     measure: Measure
     stored: list[StoredAnswer]
     judged: list[Score]
     findings: list[Finding]
+
+    @property
+    def path(self) -> str:
+        """Its name in the report."""
+        return f"{self.stage}/{self.cell.name}"
 
     @cached_property
     def values(self) -> list[float | None]:
@@ -125,7 +130,7 @@ class Measured:
         return paired(self.scores, other.scores, self._bounds).named(label, [self.path, other.path])
 
     def is_coherent(self) -> Check:
-        return coherence_gate({self.cell.name: self.findings})
+        return coherence_gate(self.stage, {self.cell.name: self.findings})
 
     def exhibit(self, baseline: str | None) -> CellAnswers:
         rows = zip(self.stored, self.judged, self.findings, strict=True)
@@ -167,9 +172,7 @@ class CellRunner:
         size, results = len(requests) // len(cells), []
         for index, cell in enumerate(cells):
             own = slice(index * size, (index + 1) * size)
-            results.append(
-                Measured(cell, f"{stage}/{cell.name}", self.measure, answers[own], scores[own], findings[own])
-            )
+            results.append(Measured(cell, stage, self.measure, answers[own], scores[own], findings[own]))
             self.lab.emit(results[-1].exhibit(baseline))
         return results
 

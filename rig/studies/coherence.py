@@ -84,7 +84,7 @@ def coherent_share(findings: Sequence[Finding]) -> float:
     return sum(finding.coherent is True for finding in findings) / len(findings)
 
 
-def coherence_gate(cells: dict[str, Sequence[Finding]]) -> Check:
+def coherence_gate(stage: str, cells: dict[str, Sequence[Finding]]) -> Check:
     """Holds when enough of each cell's answers are coherent, as observed. It names the worst cell."""
     name, findings = min(cells.items(), key=lambda cell: coherent_share(cell[1]))
     coherent, unscored = (sum(finding.coherent is value for finding in findings) for value in (True, None))
@@ -92,4 +92,5 @@ def coherence_gate(cells: dict[str, Sequence[Finding]]) -> Check:
     text += f", the least coherent of {len(cells)} cells" if len(cells) > 1 else ""
     only_unscored = (coherent + unscored) / len(findings) >= COHERENT_SHARE
     holds = coherent_share(findings) >= COHERENT_SHARE
-    return fact(holds, f"{text} ({COHERENT_SHARE:.0%} needed)").advising(UNJUDGED if only_unscored else INCOHERENT)
+    check = fact(holds, f"{text} ({COHERENT_SHARE:.0%} needed)", [f"{stage}/{name}"])
+    return check.advising(UNJUDGED if only_unscored else INCOHERENT)

@@ -55,4 +55,4 @@ def load_traits(names: Sequence[str], home: Path) -> dict[str, Trait]:
 @cache
 def load_palette() -> Palette:
     fields = tomllib.loads((DATA / "colours.toml").read_text(encoding="utf-8"))
-    return Palette(**fields | {"colours": {name: Colour(**colour) for name, colour in fields["colours"].items()}})
+    return Palette({name: Colour(**colour) for name, colour in fields.pop("colours").items()}, **fields)

@@ -19,6 +19,14 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Waiting:
+    """A step with no rows to count has begun, such as a download."""
+
+    text: str
+    kind: Literal["waiting"] = "waiting"
+
+
+@dataclass(frozen=True)
 class Counted:
     amounts: dict[str, int | float]  # to add to the report's `work`
     kind: Literal["counted"] = "counted"
@@ -41,5 +49,5 @@ class Identified:
     kind: Literal["identified"] = "identified"
 
 
-Event = Progress | Counted | Note | Identified | Exhibit
+Event = Progress | Waiting | Counted | Note | Identified | Exhibit
 Emit = Callable[[Event], None]

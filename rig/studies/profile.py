@@ -99,9 +99,12 @@ class ColourSettings(Section):
 
 
 class Expectation(Section):
-    verdict: Literal["fail", "inconclusive"]
+    verdict: Annotated[tuple[Literal["fail", "inconclusive"], ...], *Listed]
     reason: Annotated[str, Field(min_length=1)]
-    gate: str | None = None
+    gate: str | None = None  # an inconclusive verdict is then excused at this gate alone
+
+    def covers(self, verdict: str, gate: str | None) -> bool:
+        return verdict in self.verdict and (gate is None or self.gate in (None, gate))
 
 
 class Profile(Section):

@@ -142,6 +142,8 @@ def _keys(section: type[BaseModel]) -> list[str]:
     keys = []
     for name, field in section.model_fields.items():
         inner = field.annotation
-        nested = isinstance(inner, type) and issubclass(inner, BaseModel)
-        keys += [f"{name}.{key}" for key in _keys(inner)] if nested and inner else [name]
+        if isinstance(inner, type) and issubclass(inner, BaseModel):
+            keys += [f"{name}.{key}" for key in _keys(inner)]
+        else:
+            keys.append(name)
     return keys

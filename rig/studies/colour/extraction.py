@@ -17,7 +17,7 @@ from steerproof.studies.lab.lab import Continued, Lab
 from steerproof.studies.lab.tables import reading_key
 from steerproof.studies.vectors import unit
 
-STAGE = "colour/extraction"
+EXTRACTION = "colour/extraction"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +45,17 @@ def extract(lab: Lab, palette: Palette) -> ColourVectors:
     over_answers = lab.profile.colour.extraction == "answer"
     rows: list[Continued] = [(request, "") for request in requests]
     if over_answers:
-        answers = lab.generate(STAGE, requests, questions.sampling, capture=layers)
+        answers = lab.generate(EXTRACTION, requests, questions.sampling, capture=layers)
         rows = [(answer.request, answer.tokens) for answer in answers]
         shown = iter(shown_answer(answer, {}, Finding(None)) for answer in answers)
         for name, group in groups.items():
-            baseline = f"{STAGE}/no persona" if name in COLOURS else None
-            lab.emit(CellAnswers(f"{STAGE}/{name}", baseline, [next(shown) for _ in group]))
+            baseline = f"{EXTRACTION}/no persona" if name in COLOURS else None
+            lab.emit(CellAnswers(f"{EXTRACTION}/{name}", baseline, [next(shown) for _ in group]))
 
     def fit() -> Row:
-        states = np.stack([each.answer if over_answers else each.prompt for each in lab.states(STAGE, rows, layers)])
+        states = np.stack(
+            [each.answer if over_answers else each.prompt for each in lab.states(EXTRACTION, rows, layers)]
+        )
         usable = (
             np.array([len(answer) > 0 or not over_answers for _, answer in rows]).reshape(len(groups), -1).all(axis=0)
         )

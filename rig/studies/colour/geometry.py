@@ -21,7 +21,7 @@ class LayerVectors:
 
     @cached_property
     def shared_direction(self) -> np.ndarray:
-        total = np.sum(list(self.full.values()), axis=0, dtype=np.float64)
+        total = np.array(list(self.full.values()), dtype=np.float64).sum(axis=0)
         return (total / (_dot(total, total) ** 0.5 or 1)).astype(np.float32)
 
     def shared_length(self, colour: str) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from steerproof.engine.rows import Sampling, States
 from steerproof.stats import Check, fact
+from steerproof.studies.colour.readouts import cell_path
 from steerproof.studies.colour.records import Record, cell_name
 from steerproof.studies.lab.lab import Lab, Replayed
 
@@ -41,9 +42,10 @@ class Replay:
 
     def matches(self) -> Check:
         total = len(self.records)
-        return fact(not self.mismatched, f"{total - len(self.mismatched)} of {total} records replay exactly").advising(
-            "Find why the replay differs: test_replay_matches_saved_text shows the first token that does."
-        )
+        cells = dict.fromkeys(map(cell_path, self.mismatched or self.records))
+        return fact(
+            not self.mismatched, f"{total - len(self.mismatched)} of {total} records replay exactly", cells
+        ).advising("Find why the replay differs: test_replay_matches_saved_text shows the first token that does.")
 
     def is_comparable(self) -> Check:
         """Text from another engine, card or version may differ in rounding alone, which refutes nothing."""

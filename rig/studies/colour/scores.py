@@ -57,7 +57,10 @@ class RecordScores:
         return next(iter(self.by_source))
 
     def are_final(self) -> Check:
-        return fact(self.source != "provisional", f"the {self.measure} scores come from {WHO[self.source]}").advising(
+        return fact(
+            self.source != "provisional",
+            f"the {self.measure} scores come from {WHO[self.source]} (a person or Claude needed)",
+        ).advising(
             "Score these records: open score.html in the run's folder, save the file, and run "
             "`pytest claims -k projection --steer-stored --steer-scores FILE`."
         )

@@ -11,6 +11,7 @@ from steerproof.stats import Check, Effect, fact, share_won
 from steerproof.studies import exhibits
 from steerproof.studies.coherence import Finding, coherence_gate
 from steerproof.studies.colour.design import Design
+from steerproof.studies.colour.extraction import EXTRACTION
 from steerproof.studies.colour.geometry import COLOURS, SIGNS
 from steerproof.studies.colour.readouts import STAGE, Projections, cell_path
 from steerproof.studies.colour.records import Record, by_cell, cell_name
@@ -20,7 +21,7 @@ from steerproof.studies.events import Note
 from steerproof.studies.exhibits import Readout
 from steerproof.studies.lab.lab import Lab
 
-Pairing = tuple[tuple[str, str], tuple[str, str]]
+Pair = tuple[str, str]
 
 
 class ColourBridge:
@@ -62,7 +63,7 @@ class ColourBridge:
     def is_coherent(self, *conditions: str) -> Check:
         cells = by_cell(self.design.records, self._analysis[2]).items()
         return coherence_gate(
-            {cell_name(cell): [each for _, each in rows] for cell, rows in cells if cell[0] in conditions}
+            STAGE, {cell_name(cell): [each for _, each in rows] for cell, rows in cells if cell[0] in conditions}
         )
 
     def scores(self, measure: str) -> RecordScores:
@@ -78,17 +79,15 @@ class ColourBridge:
         text = "the vectors were extracted here" if extracted else "vectors from files have no questions to count"
         return fact(extracted, text).advising("Leave colour.vectors out, so that the study extracts its own.")
 
-    def more_opposed(self, pairing: Pairing, rival: Pairing) -> Effect:
-        """The share of extraction questions whose own residuals are more opposed in `pairing` than in `rival`."""
+    def more_opposed(self, pair: Pair, rival: Pair) -> Effect:
+        """The share of extraction questions whose own residuals have a lower cosine in `pair` than in `rival`."""
         assert self.design.vectors.question_cosines is not None, "has_question_residuals is the gate"
         cosines = self.design.vectors.question_cosines[self.design.layer]
-
-        def opposition(pairs: Pairing) -> dict[int, float]:
-            return dict(enumerate(-np.sum([cosines[:, COLOURS.index(a), COLOURS.index(b)] for a, b in pairs], axis=0)))
-
-        ours, theirs = (" and ".join(map("-".join, pairs)) for pairs in (pairing, rival))
-        label = f"share of questions where {ours} oppose more than {theirs}"
-        return share_won(opposition(pairing), opposition(rival)).named(label)
+        ours, theirs = (dict(enumerate(cosines[:, COLOURS.index(a), COLOURS.index(b)])) for a, b in (pair, rival))
+        label = f"share of questions where {'-'.join(pair)} is more opposed than {'-'.join(rival)}"
+        return share_won(theirs, ours).named(
+            label, [f"{EXTRACTION}/{colour}" for colour in dict.fromkeys(pair + rival)]
+        )
 
     @cached_property
     def _analysis(self) -> tuple[Replay, dict[Readout, Projections], list[Finding]]:

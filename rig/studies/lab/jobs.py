@@ -50,7 +50,7 @@ class Generate:
     def compute(self, model: "Model", tables: Tables, keys: list[str], watch: Watch) -> Counts:
         requests = [self.rows[key] for key in keys]
         generation = model.decode(requests, self.sampling, capture=self.layers, progress=watch.advance)
-        rows = [
+        rows: list[Row] = [
             {
                 "text": answer.text,
                 "tokens": _array(answer.token_ids),

@@ -13,7 +13,7 @@ from steerproof.formats import Trait
 from steerproof.judges.judging import Judging
 from steerproof.store import Row, Store, key_of
 from steerproof.studies.data_files import load_trait, load_traits
-from steerproof.studies.events import Counted, Emit, Note, Progress
+from steerproof.studies.events import Counted, Emit, Note, Progress, Waiting
 from steerproof.studies.lab.jobs import Generate, Job, Read, Replay
 from steerproof.studies.lab.sharing import Sharing
 from steerproof.studies.lab.subject import Subject
@@ -83,6 +83,8 @@ class Lab:
             on_note=lambda text: self.emit(Note(text)),
         )
         if not self.conditions.stored_only:
+            if not judging.is_at_hand:
+                self.emit(Waiting(f"downloading {settings.model}"))
             with stopping():
                 latest.put({key: {"identity": judging.identity}})
         return judging

@@ -15,7 +15,7 @@ from steerproof.errors import InputError, RunStopped, stopping
 from steerproof.formats import Trait
 from steerproof.store import Store, key_of
 from steerproof.studies.data_files import load_palette
-from steerproof.studies.events import Counted, Emit, Identified, Note
+from steerproof.studies.events import Counted, Emit, Identified, Note, Waiting
 from steerproof.studies.lab.planted import planted_files
 from steerproof.studies.lab.tables import Tables
 from steerproof.studies.profile import PLANTED, Profile
@@ -85,6 +85,7 @@ class Subject:
             raise InputError("--steer-stored loads no model, but this claim asks for it.")
         identity, settings = self.identity, self.profile.model
         self.before_loading()
+        self.emit(Waiting(f"loading {settings.name} in {identity.dtype}, and checking the rig on it"))
         from steerproof.engine.model import Model
         from steerproof.engine.preflight import preflight
 
@@ -132,6 +133,7 @@ class Subject:
     def _folder(self) -> Path:
         if not checkpoint.has_weights(self.locate(weights=False)):
             self.before_loading()  # a bad key should not wait for the download either
+            self.emit(Waiting(f"downloading {self.profile.model.name}"))
         with self.store.lock("download"):
             return self.locate()
 

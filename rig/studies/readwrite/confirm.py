@@ -30,13 +30,14 @@ class Confirmed:
 
     def had_coherent_cell(self) -> Check:
         found = self.picks[0].coherent
-        text = f"the sweep found {'a' if found else 'no'} coherent cell of {self.arm.direction}"
+        text = f"the sweep found {'a' if found else 'no'} coherent cell of {self.arm.direction} (one needed)"
         return fact(found, text).advising(INCOHERENT)
 
     def is_coherent(self, *, kept_only: bool = False) -> Check:
         if not self.picks[0].coherent:
             return self.had_coherent_cell()
-        return coherence_gate({result.cell.name: result.findings for result in self.cells[: 1 if kept_only else None]})
+        results = [self.kept] if kept_only else self.cells
+        return coherence_gate(self.kept.stage, {result.cell.name: result.findings for result in results})
 
 
 def confirm(

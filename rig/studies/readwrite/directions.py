@@ -1,7 +1,7 @@
 """A trait's five directions, from prompted answers to its extraction questions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,7 @@ class Prompted:
     """An answer under an eliciting or a suppressing prompt."""
 
     answer: StoredAnswer
+    path: str  # of its cell
     eliciting: bool
     score: float | None  # None where it is unscored or not known to be coherent
 
@@ -72,6 +73,7 @@ class TraitDirections:
             min(eliciting, suppressing) >= least,
             f"{eliciting} eliciting and {suppressing} suppressing answers of {len(self._extraction) // 2} "
             f"did as told ({least} needed on each side)",
+            dict.fromkeys(row.path for row in self._extraction),
         ).advising(
             "Read the extraction answers, then reword the trait's prompts or raise readwrite.extraction_samples."
         )
@@ -104,7 +106,7 @@ class TraitDirections:
             self.lab.emit(
                 Note(f"{self.trait.name}: only {gate.label}, so its directions follow the prompts, unjudged.")
             )
-            rows = [Prompted(row.answer, row.eliciting, 100.0 * row.eliciting) for row in self._extraction]
+            rows = [replace(row, score=100.0 * row.eliciting) for row in self._extraction]
         inputs = [[(row.answer.key, row.score) for row in rows], self.layers, self.lab.profile.seed]
         fit = self.lab.fitted(f"{self.trait.name} directions", inputs, lambda: self._fitted_to(rows))
         for name in NAMES:
@@ -133,6 +135,6 @@ class TraitDirections:
 
 def _prompted(result: Measured, *, eliciting: bool) -> list[Prompted]:
     return [
-        Prompted(answer, eliciting, score.value if finding.coherent else None)
+        Prompted(answer, result.path, eliciting, score.value if finding.coherent else None)
         for answer, score, finding in zip(result.stored, result.judged, result.findings, strict=True)
     ]

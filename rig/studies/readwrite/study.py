@@ -90,9 +90,8 @@ class ReadWrite:
         comparable = {question: pairs for question, pairs in by_question.items() if len(pairs) > 1}
         if not comparable:
             return fact(False, "no held-out question has two coherent, scored answers for the map to order")
-        effect = concordance(comparable).named(
-            "share of a held-out question's answer pairs that the map orders rightly"
-        )
+        label = "share of a held-out question's answer pairs that the map orders rightly"
+        effect = concordance(comparable).named(label, dict.fromkeys(row.path for row in rows))
         return effect.above(0.5).advising("Add extraction questions or samples, or fit the map at other layers.")
 
     @cached_property
