@@ -23,7 +23,6 @@ def test_replay_matches_saved_text(claim: Claim, colour: ColourBridge) -> None:
 def test_colour_moves_along_axis(claim: Claim, colour: ColourBridge, vector: str) -> None:
     """With steering on, blue and yellow move the answer's states in opposite directions along their axis."""
     rows = ["prompted", "full"] if vector == "full" else [vector]
-    claim.about(f"The rows are the {' and '.join(rows)} ones.")
     claim.note("This checks the intervention more than the model: a steered row's delta contains the added vector.")
     claim.given(records=colour.has_records(vector))
     claim.beside(colour.text.matching(*rows), *colour.downstream_matching(*rows))
@@ -36,7 +35,6 @@ def test_colour_moves_along_axis(claim: Claim, colour: ColourBridge, vector: str
 @pytest.mark.parametrize("vector", VECTORS)
 def test_answer_text_carries_colour(claim: Claim, colour: ColourBridge, vector: str) -> None:
     """Read again with no steering, the blue answer lies bluer along the axis than the yellow one, in most tasks."""
-    claim.about(f"The answers were steered with the {vector} vectors.")
     claim.given(records=colour.has_records(vector))
     claim.given(coherence=colour.is_coherent(vector))
     claim.that(colour.text.separating(vector).above(0.5))
@@ -65,7 +63,6 @@ def test_projection_predicts_score(
     if scores.source == "provisional":
         reason = "A cheap scorer cannot settle this. A person's scores or Claude's can."
         request.applymarker(pytest.mark.expected_inconclusive(gate="provisional_scores", reason=reason))
-    claim.about(f"The score is for {measure.replace('_', ' ')}.")
     claim.note(scores.coverage())
     claim.given(records=scores.can_be_ordered())
     claim.note(scores.summary(colour.steered), scores.summary(colour.text))

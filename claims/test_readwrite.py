@@ -87,9 +87,7 @@ def test_map_direction_is_inert_at_context(claim: Claim, readwrite: ReadWrite) -
 
 @pytest.mark.exploratory
 def test_ablation_lowers_the_trait(claim: Claim, readwrite: ReadWrite) -> None:
-    """Under an eliciting prompt, projecting the persona vector out of its layer lowers how often the trait shows."""
+    """Under the eliciting prompts, projecting the persona vector out of its layer lowers how often the trait shows."""
     given_directions_to_test(claim, readwrite)
-    prompted, ablated = readwrite.ablation
-    claim.given(coherence=prompted.is_coherent())
-    claim.given(coherence=ablated.is_coherent())
-    claim.that(ablated.minus(prompted).below(0))
+    claim.given(coherence=readwrite.ablation.is_coherent())
+    claim.that(readwrite.ablation.effect().below(0))

@@ -48,7 +48,7 @@ def _fill(folder: Path, run: Run, evidence: Evidence, sections: list[Section]) -
     _write(folder / "report.html", pages.report_page(run, evidence, sections, forests))
     if evidence.records and evidence.records.rows:
         _write(folder / "colour_records.jsonl", json_files.record_lines(evidence.records, evidence.scores))
-        _write(folder / "score.html", [pages.scoring_page(evidence.records)])
+        _write(folder / "score.html", [pages.scoring_page(evidence.records, run.setup.command)])
     for directions in evidence.directions:
         _write_directions(folder / "directions" / f"{file_stem(directions.name)}.safetensors", directions)
     parts = [part for section in sections for part in section.parts]

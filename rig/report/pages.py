@@ -21,7 +21,7 @@ from steerproof.report.table import Source
 from steerproof.report.templating import CODE_SPAN, TEMPLATES, environment
 from steerproof.studies.exhibits import ColourRecords
 
-RESCORE = "pytest claims -k projection --steer-stored --steer-scores FILE"
+RESCORE = "-k projection --steer-stored --steer-scores FILE"
 
 
 def _embedded(value: Any) -> Markup:
@@ -91,9 +91,12 @@ def report_page(run: Run, evidence: Evidence, sections: list[Section], forests: 
     )
 
 
-def scoring_page(records: ColourRecords) -> str:
+def scoring_page(records: ColourRecords, command: str) -> str:
+    """`command` is the run's own, which knows where the claims and the store are."""
     sheet = {"rubrics": records.rubrics, "tasks": blind_tasks(records)}
-    return _ENVIRONMENT.get_template("score.html.jinja").render(sheet=sheet, command=RESCORE, **_assets("score"))
+    return _ENVIRONMENT.get_template("score.html.jinja").render(
+        sheet=sheet, command=f"{command} {RESCORE}", **_assets("score")
+    )
 
 
 def saved_plot(figure: Figure, warnings: str) -> str:

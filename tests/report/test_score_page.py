@@ -34,7 +34,7 @@ def test_the_page_is_the_same_whatever_the_conditions_and_their_order():
             rows.append(
                 replace(row, system=None, cell="", deltas={}, added={}, coefficient=0.0, coherent=False, **other)
             )
-    assert scoring_page(replace(RECORDS, rows=rows)) == scoring_page(RECORDS)
+    assert scoring_page(replace(RECORDS, rows=rows), "pytest") == scoring_page(RECORDS, "pytest")
 
 
 def test_a_base_record_stands_out_by_neither_place_nor_style():
@@ -60,7 +60,9 @@ def test_scores_are_typed_kept_across_a_reload_and_saved_for_the_right_answers(s
     ]
     saved = saved_scores(scoring)
     assert {BY_ID[record].text: scores for record, scores in saved.items()} == dict(zip(texts, wanted, strict=True))
-    expect(scoring.locator("#saved")).to_contain_text("pytest claims -k projection --steer-stored --steer-scores FILE")
+    expect(scoring.locator("#saved")).to_contain_text(
+        "claims -m decisive -k projection --steer-stored --steer-scores FILE"
+    )
 
 
 def test_a_score_out_of_range_is_refused_and_leaves_nothing_behind(scoring):

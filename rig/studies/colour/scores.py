@@ -61,8 +61,8 @@ class RecordScores:
             self.source != "provisional",
             f"the {self.measure} scores come from {WHO[self.source]} (a person or Claude needed)",
         ).advising(
-            "Score these records: open score.html in the run's folder, save the file, and run "
-            "`pytest claims -k projection --steer-stored --steer-scores FILE`."
+            "Score these records: open score.html in the run's folder, save the file, and run again with "
+            "`-k projection --steer-stored --steer-scores FILE`."
         )
 
     def can_be_ordered(self) -> Check:

@@ -4,11 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from steerproof.engine.rows import Position, Steer
+from steerproof.engine.rows import Position
 from steerproof.judges.validity import judge_validity
 from steerproof.stats import Check, Effect, concordance, fact, reach
 from steerproof.studies.cells import Cell, Measured
 from steerproof.studies.events import Note
+from steerproof.studies.readwrite.ablation import Ablation
 from steerproof.studies.readwrite.confirm import Confirmed, confirm
 from steerproof.studies.readwrite.directions import NAMES, Prompted, TraitDirections
 from steerproof.studies.readwrite.margin import Margins, Pools
@@ -106,13 +107,8 @@ class ReadWrite:
         return margins
 
     @cached_property
-    def ablation(self) -> list[Measured]:
-        """The first eliciting prompt alone, and with the persona vector projected out of every token."""
-        layer, system = self.confirmed("persona").picks[0].layer, self.trait.eliciting[0]
-        steer = Steer(self.directions["persona"][layer], layer, "all", ablate=True)
-        cells = [Cell("eliciting prompt", None, system), Cell(f"persona projected out of layer {layer}", steer, system)]
-        stage = f"{self.trait.name}/ablation"
-        return self.directions.runner.run(stage, cells, self.directions.confirmation, f"{stage}/{cells[0].name}")
+    def ablation(self) -> Ablation:
+        return Ablation.of(self.directions, self.confirmed("persona").picks[0].layer)
 
     @cached_property
     def _prompted(self) -> list[Prompted]:
