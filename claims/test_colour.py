@@ -24,7 +24,7 @@ def test_colour_moves_along_axis(claim: Claim, colour: ColourBridge, vector: str
     """With steering on, blue and yellow move the answer's states in opposite directions along their axis."""
     rows = ["prompted", "full"] if vector == "full" else [vector]
     claim.note("This checks the intervention more than the model: a steered row's delta contains the added vector.")
-    claim.given(records=colour.has_records(vector))
+    claim.requires(records=colour.has_records(vector))
     claim.beside(colour.text.matching(*rows), *colour.downstream_matching(*rows))
     claim.given(foreign_engine=colour.replay.is_comparable())
     claim.given(replay=colour.replay.matches())
@@ -35,7 +35,7 @@ def test_colour_moves_along_axis(claim: Claim, colour: ColourBridge, vector: str
 @pytest.mark.parametrize("vector", VECTORS)
 def test_answer_text_carries_colour(claim: Claim, colour: ColourBridge, vector: str) -> None:
     """Read again with no steering, the blue answer lies bluer along the axis than the yellow one, in most tasks."""
-    claim.given(records=colour.has_records(vector))
+    claim.requires(records=colour.has_records(vector))
     claim.given(coherence=colour.is_coherent(vector))
     claim.that(colour.text.separating(vector).above(0.5))
     claim.beside(colour.text.mean_separation(vector))
@@ -44,7 +44,7 @@ def test_answer_text_carries_colour(claim: Claim, colour: ColourBridge, vector: 
 @pytest.mark.decisive
 def test_shared_vector_fails_to_separate(claim: Claim, colour: ColourBridge) -> None:
     """The part that all four colours share changes the answer, but does not make it blue or yellow."""
-    claim.given(records=colour.has_records("shared", "full"))
+    claim.requires(records=colour.has_records("shared", "full"))
     claim.given(coherence=colour.is_coherent("shared", "full"))
     claim.given(positive_control=colour.text.moved_along_shared().above(0.5))
     claim.given(positive_control=colour.text.separating("full").above(0.5))
@@ -64,7 +64,7 @@ def test_projection_predicts_score(
         reason = "A cheap scorer cannot settle this. A person's scores or Claude's can."
         request.applymarker(pytest.mark.expected_inconclusive(gate="provisional_scores", reason=reason))
     claim.note(scores.coverage())
-    claim.given(records=scores.can_be_ordered())
+    claim.requires(records=scores.can_be_ordered())
     claim.note(scores.summary(colour.steered), scores.summary(colour.text))
     claim.beside(scores.follow(colour.text).effect)
     claim.given(provisional_scores=scores.are_final())
@@ -74,6 +74,6 @@ def test_projection_predicts_score(
 @pytest.mark.exploratory
 def test_residuals_form_two_axes(claim: Claim, colour: ColourBridge) -> None:
     """With the shared part removed, blue opposes yellow and red opposes green more than any other two colours do."""
-    claim.given(extraction=colour.has_question_residuals())
+    claim.requires(extraction=colour.has_question_residuals())
     for pair, rival in product([("blue", "yellow"), ("red", "green")], product(["blue", "yellow"], ["red", "green"])):
         claim.that(colour.more_opposed(pair, rival).above(0.5))

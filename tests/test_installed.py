@@ -54,7 +54,7 @@ def test_init_writes_a_study_whose_workflow_runs_as_it_stands(scripts, tmp_path)
     outcome = Workspace(study).run_apart(*steps[-1]["run"].split()[1:], python=[scripts / "python"])
     assert (outcome.code, outcome.endings["test_persona_vector_steers[gloom]"]) == (0, "pass")
 
-    (study / "profile.toml").write_text("mine")
+    (study / "steerproof.toml").write_text("mine")
     again = subprocess.run([scripts / "steerproof", "init", study], capture_output=True, text=True, check=False)
     assert "Nothing was written" in again.stderr
-    assert (study / "profile.toml").read_text() == "mine"
+    assert (study / "steerproof.toml").read_text() == "mine"

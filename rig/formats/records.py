@@ -7,7 +7,7 @@ from pathlib import Path
 from steerproof.errors import InputError
 from steerproof.formats.row import Row
 from steerproof.formats.table import Columns, read_table
-from steerproof.formats.text import existing_file, listed
+from steerproof.formats.text import existing_file, listed, wording
 
 CONDITIONS = ("base", "prompted", "full", "residual", "shared", "axis")
 COLOURS = ("blue", "yellow")
@@ -65,6 +65,8 @@ def _record(row: Row) -> SavedRecord:
             f"a base record has the colour {row.values['colour']!r}. Leave it blank: one base serves both."
         )
     row.label("prompt")  # refuses an empty one
+    if (coefficient := row.number("coefficient")) is not None and coefficient < 0:
+        raise InputError(f"the coefficient is {coefficient:g}. Give its size alone: the colour carries the sign.")
     return SavedRecord(
         task=row.label("task"),
         prompt=row.text("prompt"),
@@ -74,7 +76,7 @@ def _record(row: Row) -> SavedRecord:
         system=None if row.is_blank("system") else row.text("system"),
         layer=row.whole_number("layer", least=0),
         position=None if row.is_blank("position") else _one_of(row, "position", POSITIONS),
-        coefficient=row.number("coefficient"),
+        coefficient=coefficient,
         max_new_tokens=row.whole_number("max_new_tokens", least=1),
     )
 
@@ -101,6 +103,9 @@ def _task_problems(placed: Sequence[tuple[str, SavedRecord]]) -> Iterator[str]:
             name = f"{record.condition} {record.colour or ''}".strip()
             yield f"{place}: task {record.task!r} already has its {name} record on {places[key]}. Keep one."
         places.setdefault(key, place)
-    for task, (place, _) in first_of_task.items():
+    askers: dict[str, str] = {}
+    for task, (place, prompt) in first_of_task.items():
+        if (other := askers.setdefault(wording(prompt), task)) != task:
+            yield f"{place}: task {task!r} has the prompt of task {other!r}, and would count it twice. Keep one."
         if (task, "base", None) not in places:
             yield f"{place}: task {task!r} has no base record. Add its unsteered answer, with the condition base."

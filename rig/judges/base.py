@@ -8,6 +8,7 @@ from steerproof.formats.trait import Trait
 from steerproof.store import Table
 
 SHOWS_ABOVE = 50.0  # an answer meets a criterion when it scores above this
+REJECTED = "The Claude API rejected the request"  # opens the reason of a failure that asking again will not mend
 
 
 @dataclass(frozen=True)

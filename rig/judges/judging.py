@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from steerproof.errors import InputError
-from steerproof.judges.base import Criterion, Item, Job, Judge, OnCounted, Score
+from steerproof.errors import InputError, RunStopped
+from steerproof.judges.base import REJECTED, Criterion, Item, Job, Judge, OnCounted, Score
 from steerproof.judges.claude.judge import ClaudeJudge
-from steerproof.judges.keywords import KeywordsJudge, keyword_score
+from steerproof.judges.keywords import KeywordsJudge
 from steerproof.judges.local import LocalJudge
 from steerproof.judges.settings import JudgeSettings
 from steerproof.store import Row, Store, key_of
@@ -17,6 +17,10 @@ OnProgress = Callable[[str, int, float, float], None]  # stage, how many were mi
 
 def _ignore(*_: object) -> None:
     pass
+
+
+def _passing(failures: dict[str, str]) -> list[str]:
+    return [reason for reason in failures.values() if not reason.startswith(REJECTED)]
 
 
 class Judging:
@@ -77,8 +81,12 @@ class Judging:
             if job.table.missing(job.items):
                 self._judge.start(job)
 
-    def scores(self, stage: str, criterion: Criterion, items: Sequence[Item]) -> list[Score]:
-        """One score an item, in order. What an outage left unscored is not stored, so a later call asks again."""
+    def scores(self, stage: str, criterion: Criterion, items: Sequence[Item], *, choosing: bool = False) -> list[Score]:
+        """One score an item, in order. What an outage left unscored is not stored, so a later call asks again.
+
+        Where the scores are for `choosing` a direction or a cell, an outage stops the run instead. The next run
+        would have more scores, choose otherwise, and pay for all that follows again.
+        """
         if not items:
             return []
         job, keys = self._job(criterion, items)
@@ -86,8 +94,13 @@ class Judging:
         if missing := job.table.missing(job.items):
             if not self._stored_only:
                 failures = self._fill(stage, job, len(missing))
-            elif self.settings.kind == "keywords":
-                return [keyword_score(item.answer, criterion.keywords) for item in items]
+                if choosing and _passing(failures):
+                    failures = self._fill(stage, job, len(failures))
+                if choosing and (reasons := _passing(failures)):
+                    raise RunStopped(
+                        f"{stage}: {len(reasons):,} answers could not be judged, and the next stage depends on them. "
+                        f"{reasons[0]} Everything so far is stored: run the same command again."
+                    )
             else:
                 raise InputError(
                     f"The store lacks {len(missing):,} of the {len(job.items):,} {criterion.name} scores of {stage}, "

@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--steer-profile",
         metavar="NAME_OR_FILE",
-        help="tiny, laptop, pod-7b, pod or a TOML file. Default: the largest that this machine's GPU fits.",
+        help="tiny, laptop, pod-7b, pod or a TOML file. Default: ./steerproof.toml, or else the largest that fits.",
     )
     add("--steer-set", action="append", default=[], metavar="KEY=VALUE", help="Override a profile key. Repeatable.")
     add("--steer-store", default=".steerproof", type=_path, metavar="DIR", help="Default: .steerproof")

@@ -9,6 +9,7 @@ import pytest
 from steerproof.engine import hardware
 from steerproof.errors import InputError, SteerproofError, stopping
 from steerproof.plugin.claim import Claim
+from steerproof.plugin.detect import takes
 from steerproof.plugin.verdicts import excused_gates
 from steerproof.stats import Check
 from steerproof.store import Store
@@ -75,6 +76,8 @@ class Bench:
         metafunc.parametrize("readwrite", self.trait_names, indirect=True)
 
     def open_claim(self, item: pytest.Item) -> Claim:
+        if not takes(item, "claim"):  # nothing would then reach its verdict, and it would pass whatever it said
+            raise InputError("Name `claim` among the test's or a fixture's arguments, not in getfixturevalue.")
         excused_gates(item)  # a malformed mark should not wait for the work
 
         def stops_at(gate: str, check: Check) -> bool:

@@ -13,6 +13,8 @@ class Gated(BaseException):
 class Claim:
     def __init__(self, stops_at: Callable[[str, Check], bool]) -> None:
         self._stops_at = stops_at
+        self.running = False  # a gate met while fixtures are still being set up ends the claim once they are
+        self.ended = False
         self.gates: list[tuple[str, Check]] = []
         self.checks: list[Check] = []
         self.effects: list[Effect] = []
@@ -21,12 +23,11 @@ class Claim:
 
     def given(self, *unnamed: object, **gates: Check) -> None:
         """What the claim presupposes. Unless each check passes, the claim ends here as inconclusive."""
-        if unnamed or not gates:
-            raise InputError("A gate needs a name, as in claim.given(ceiling=baseline.below(0.7)).")
-        for name, check in gates.items():
-            self.gates.append((name, _checked(check, "given")))
-            if self._stops_at(name, check):
-                raise Gated(name)
+        self._meet(unnamed, gates, self._stops_at)
+
+    def requires(self, *unnamed: object, **gates: Check) -> None:
+        """A gate without which the rest cannot even run, so that it ends a smoke run's or a plan's claim too."""
+        self._meet(unnamed, gates, lambda _, check: check.verdict != "pass")
 
     def that(self, *checks: Check) -> None:
         """What is claimed. The verdict comes when the test ends, from the checks of all its calls together."""
@@ -45,6 +46,15 @@ class Claim:
 
     def note(self, *texts: str) -> None:
         self.notes += map(str, texts)
+
+    def _meet(self, unnamed: object, gates: dict[str, Check], stops_at: Callable[[str, Check], bool]) -> None:
+        if unnamed or not gates:
+            raise InputError("A gate needs a name, as in claim.given(ceiling=baseline.below(0.7)).")
+        for name, check in gates.items():
+            self.gates.append((name, _checked(check, "given")))
+            self.ended |= stops_at(name, check)
+            if self.ended and self.running:
+                raise Gated(name)
 
 
 def _checked(check: object, method: str) -> Check:

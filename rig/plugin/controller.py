@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -45,8 +46,9 @@ class Controller:
     def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
         self._crashes[crashitem] += 1
         if self._recorder and self._recorder.is_open(crashitem) and self._crashes[crashitem] <= RETRIES:
-            sched.mark_test_pending(crashitem)
-            report.outcome = "rerun"
+            with suppress(NotImplementedError):  # some of xdist's schedulers cannot take a test back
+                sched.mark_test_pending(crashitem)
+                report.outcome = "rerun"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:

@@ -15,7 +15,12 @@ def takes(item: pytest.Item, fixture: str) -> bool:
     """Whether the test gets our fixture of that name. pytest has no public way to ask which definition won."""
     info = getattr(item, "_fixtureinfo", None)
     definitions = info.name2fixturedefs.get(fixture, ()) if info else ()
-    return any(each.func.__module__.startswith("steerproof.") for each in definitions[-1:])
+    for definition in reversed(definitions):
+        if definition.func.__module__.startswith("steerproof."):
+            return True
+        if fixture not in definition.argnames:  # it replaces ours, and does not wrap it
+            break
+    return False
 
 
 def expects_claims(config: pytest.Config) -> bool:

@@ -22,6 +22,13 @@ class Examiner:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> None:
+        if claim := pyfuncitem.stash.get(CLAIM, None):
+            claim.running = True
+            if claim.ended:
+                raise Gated
+
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         with suppress(Gated):
@@ -53,8 +60,7 @@ class Examiner:
             item.session.shouldfail = "steerproof stopped the run"
             report.steerproof_stopped = str(error)  # type: ignore[attr-defined]
         result = item.stash.get(RESULT, None) if call.when == "call" else None
-        is_claim = CLAIM in item.stash or takes(item, "claim")
-        if is_claim and error and not result and not isinstance(error, pytest.skip.Exception):
+        if takes(item, "claim") and error and not result and not isinstance(error, pytest.skip.Exception):
             message = str(error) if isinstance(error, SteerproofError) else f"{type(error).__name__}: {error}"
             result = errored(item, item.stash.get(CLAIM, Claim(lambda *_: False)), message)
         if result:

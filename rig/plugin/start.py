@@ -1,5 +1,7 @@
 """Wiring a run together, once collection has shown that it has claims."""
 
+import os
+
 import pytest
 
 from steerproof.engine import hardware
@@ -18,6 +20,8 @@ def start(session: pytest.Session) -> None:
     chosen = bench.chosen
     config.stash[OPEN_LAB] = lambda: bench.lab
     config.add_cleanup(bench.close)
+    # torch reads this on import. Spinning threads gain nothing here, and crawl once another program takes a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if config.option.collectonly or config.option.setuponly:
         return
     claims = {item.nodeid: item.name for item in session.items if takes(item, "claim")}

@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 from steerproof.errors import SteerproofError
 from steerproof.plugin.bench import Bench
 from steerproof.plugin.messages import Started, messages
+from steerproof.store import POLL_SECONDS
 from steerproof.studies.events import Event, Note
-from steerproof.studies.lab.sharing import POLL_SECONDS
 
 
 class Worker:
@@ -40,7 +40,7 @@ class Worker:
                     self._bench.store.table("posted", self._bench.run_id).rows() and self._bench.lab.sharing.help()
                 ):
                     time.sleep(POLL_SECONDS)
-        except SteerproofError as error:  # the claim that needs the shard takes it up, and meets the error itself
+        except SteerproofError as error:  # such as a model that does not load here; the claims go on without it
             self._send(Note(f"An idle worker stopped helping: {error}"))
         return outcome
 

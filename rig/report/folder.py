@@ -90,7 +90,10 @@ def _point(link: Path, folder: Path) -> None:
             # Copying reports from another machine can turn the link into a folder, which is someone's results.
             link.rename(link.with_name(f"copied-{_unique()}"))
         fresh = link.with_name(f".{link.name}-{_unique()}")
-        fresh.symlink_to(folder.name, target_is_directory=True)
+        try:
+            fresh.symlink_to(folder.name, target_is_directory=True)
+        except OSError:  # some network volumes have no links
+            shutil.copytree(folder, fresh)
         fresh.replace(link)
 
 

@@ -2,7 +2,7 @@
 
 from steerproof.store.keys import key_of
 from steerproof.store.shard import Row, Shard
-from steerproof.store.store import Store
+from steerproof.store.store import POLL_SECONDS, Store
 from steerproof.store.table import Table
 
-__all__ = ["Row", "Shard", "Store", "Table", "key_of"]
+__all__ = ["POLL_SECONDS", "Row", "Shard", "Store", "Table", "key_of"]

@@ -157,24 +157,34 @@ class CellRunner:
     lab: Lab
     measure: Measure
     coherence: Coherence
+    choosing: bool = False  # later stages depend on these scores
 
     def run(
         self, stage: str, cells: Sequence[Cell], questions: Questions, baseline: str | None, capture: Sequence[int] = ()
     ) -> list[Measured]:
-        """One batch across all the cells. `baseline` is the path of the cell that the report shows beside them."""
+        """Measure the cells and hand them to the report, which shows the cell at path `baseline` beside them."""
+        results = self.measured(stage, cells, questions, capture)
+        for result in results:
+            self.lab.emit(result.exhibit(baseline))
+        return results
+
+    def measured(
+        self, stage: str, cells: Sequence[Cell], questions: Questions, capture: Sequence[int] = ()
+    ) -> list[Measured]:
+        """One batch across all the cells."""
         requests = [request for cell in cells for request in questions.requests(self.lab, cell)]
         answers = self.lab.generate(stage, requests, questions.sampling, capture, self._start_judging)
-        findings = self.coherence.assess(stage, [Text.of(answer) for answer in answers])
+        findings = self.coherence.assess(stage, [Text.of(answer) for answer in answers], choosing=self.choosing)
         if isinstance(self.measure, Function):
             scores = [self.measure(item) for item in _items(answers)]
         else:
-            scores = self.lab.judging.scores(stage, self.measure, _items(answers))
-        size, results = len(requests) // len(cells), []
-        for index, cell in enumerate(cells):
-            own = slice(index * size, (index + 1) * size)
-            results.append(Measured(cell, stage, self.measure, answers[own], scores[own], findings[own]))
-            self.lab.emit(results[-1].exhibit(baseline))
-        return results
+            scores = self.lab.judging.scores(stage, self.measure, _items(answers), choosing=self.choosing)
+        size = len(requests) // len(cells)
+        spans = [slice(start, start + size) for start in range(0, len(requests), size)]
+        return [
+            Measured(cell, stage, self.measure, answers[own], scores[own], findings[own])
+            for cell, own in zip(cells, spans, strict=True)
+        ]
 
     def _start_judging(self, answers: list[StoredAnswer]) -> None:
         self.coherence.start(answers)

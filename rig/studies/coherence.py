@@ -14,7 +14,7 @@ from steerproof.studies.lab.lab import Lab, StoredAnswer
 from steerproof.studies.readwrite.selection import COHERENT_SHARE
 
 INCOHERENT = "Add smaller doses or coefficients to the profile: a rate over incoherent text says nothing of steering."
-UNJUDGED = "Run again: the judge left the coherence of some answers unscored."
+UNJUDGED = "The judge left too many answers' coherence unscored. Read its reasons; after an outage, run again."
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +46,11 @@ class Coherence:
     lab: Lab
     reference: Callable[[], Sequence[StoredAnswer]]  # unsteered answers, sampled, from which the loss limit comes
 
-    def assess(self, stage: str, answers: Sequence[Text]) -> list[Finding]:
+    def assess(self, stage: str, answers: Sequence[Text], *, choosing: bool = False) -> list[Finding]:
         faults = [surface_fault(answer.request.prompt, answer.text, answer.tokens) for answer in answers]
         sound = [answer for answer, fault in zip(answers, faults, strict=True) if not fault]
-        deeper = iter((self._by_judge if self.lab.judging.scores_coherence else self._by_loss)(stage, sound))
+        by_judge = self.lab.judging.scores_coherence
+        deeper = iter(self._by_judge(stage, sound, choosing) if by_judge else self._by_loss(stage, sound))
         return [Finding(False, fault) if fault else next(deeper) for fault in faults]
 
     def start(self, answers: Sequence[StoredAnswer]) -> None:
@@ -61,11 +62,11 @@ class Coherence:
     def _limit(self) -> float:
         return loss_limit([-answer.logprob for answer in self.reference() if len(answer.tokens)])
 
-    def _by_judge(self, stage: str, answers: Sequence[Text]) -> list[Finding]:
+    def _by_judge(self, stage: str, answers: Sequence[Text], choosing: bool) -> list[Finding]:
         items = [Item(answer.request.prompt, answer.text) for answer in answers]
         return [
             Finding(None if score.value is None else score.value > SHOWS_ABOVE, score.reason)
-            for score in self.lab.judging.scores(f"{stage} coherence", COHERENCE, items)
+            for score in self.lab.judging.scores(f"{stage} coherence", COHERENCE, items, choosing=choosing)
         ]
 
     def _by_loss(self, stage: str, answers: Sequence[Text]) -> list[Finding]:
@@ -81,16 +82,21 @@ class Coherence:
 
 
 def coherent_share(findings: Sequence[Finding]) -> float:
-    return sum(finding.coherent is True for finding in findings) / len(findings)
+    """Among the answers judged, for choosing cells: a judge's refusal must not keep a high dose from being tested."""
+    judged = [finding.coherent for finding in findings if finding.coherent is not None]
+    return sum(judged) / len(judged) if judged else 0.0
 
 
 def coherence_gate(stage: str, cells: dict[str, Sequence[Finding]]) -> Check:
-    """Holds when enough of each cell's answers are coherent, as observed. It names the worst cell."""
-    name, findings = min(cells.items(), key=lambda cell: coherent_share(cell[1]))
-    coherent, unscored = (sum(finding.coherent is value for finding in findings) for value in (True, None))
-    text = f"{coherent} of {len(findings)} answers are coherent in {name}"
+    """Holds when enough of each cell's answers are known to be coherent, as observed. It names the worst cell."""
+
+    def known_share(name: str) -> float:
+        return sum(finding.coherent is True for finding in cells[name]) / len(cells[name])
+
+    worst = min(cells, key=known_share)
+    share, total = known_share(worst), len(cells[worst])
+    text = f"{round(share * total)} of {total} answers are coherent in {worst}"
     text += f", the least coherent of {len(cells)} cells" if len(cells) > 1 else ""
-    only_unscored = (coherent + unscored) / len(findings) >= COHERENT_SHARE
-    holds = coherent_share(findings) >= COHERENT_SHARE
-    check = fact(holds, f"{text} ({COHERENT_SHARE:.0%} needed)", [f"{stage}/{name}"])
-    return check.advising(UNJUDGED if only_unscored else INCOHERENT)
+    check = fact(share >= COHERENT_SHARE, f"{text} ({COHERENT_SHARE:.0%} needed)", [f"{stage}/{worst}"])
+    unjudged = sum(finding.coherent is None for finding in cells[worst]) / total
+    return check.advising(UNJUDGED if share + unjudged >= COHERENT_SHARE else INCOHERENT)

@@ -52,13 +52,14 @@ class OwnCells:
             raise InputError(f"Each cell needs a name of its own, but they are {[cell.name for cell in cells]}.")
         asked = Questions(questions, self.samples, self.sampling)
         resolved = self._measure(measure, bounds)
-        # The tag keeps two claims' cells apart in the report, whatever they are called.
-        design = [(cell.name, cell.system, cell.steer and cell.steer.digest) for cell in cells]
-        origin = getattr(measure, "__qualname__", None)
-        stage = f"{resolved.name} {key_of(design, list(questions), repr(self.sampling), self.samples, origin)[:6]}"
-        coherence = Coherence(self.lab, lambda: asked.reference(self.lab, f"{stage}/reference"))
-        results = CellRunner(self.lab, resolved, coherence).run(stage, cells, asked, f"{stage}/{cells[0].name}")
+        coherence = Coherence(self.lab, lambda: asked.reference(self.lab, f"{resolved.name}/reference"))
+        results = CellRunner(self.lab, resolved, coherence).measured(resolved.name, cells, asked)
+        # The tag keeps two claims' cells apart in the report, whatever they and their measures are called.
+        tag = key_of([(each.cell.name, [answer.key for answer in each.stored], each.values) for each in results])
+        stage = f"{resolved.name} {tag[:6]}"
+        results = [replace(result, stage=stage) for result in results]
         for result in results:
+            self.lab.emit(result.exhibit(baseline=results[0].path))
             if (gate := result.is_coherent()).verdict != "pass":
                 self.lab.emit(Note(f"{stage}: only {gate.label}."))
         return results

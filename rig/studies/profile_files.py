@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from steerproof.studies.profile import Profile
 
 Settings = dict[str, Any]
 
+OWN_PROFILE = "steerproof.toml"
 # The least memory, in GiB, in which each profile's model and a useful batch fit.
 GIB_NEEDED = {"pod": 70, "pod-7b": 22}
 
@@ -30,13 +32,12 @@ class ChosenProfile:
 
 def choose_profile(name: str | None, overrides: Sequence[str], home: Path) -> ChosenProfile:
     """`home` is the folder that relative paths start from."""
-    name, why = (name, "as asked") if name else _default()
+    name, why = (name, "as asked") if name else _default(home)
     return with_overrides(name, why, _read(name, home, home, ()), overrides)
 
 
 def with_overrides(name: str, why: str, settings: Settings, overrides: Sequence[str]) -> ChosenProfile:
-    for override in overrides:
-        settings = _extended(settings, _parse_override(override))
+    settings = _extended(settings, reduce(_merged, map(_parse_override, overrides), {}))
     try:
         return ChosenProfile(name, why, Profile.model_validate(settings))
     except ValidationError as error:
@@ -44,7 +45,9 @@ def with_overrides(name: str, why: str, settings: Settings, overrides: Sequence[
         raise InputError(f"Profile {name}: {' '.join(problems)}") from None
 
 
-def _default() -> tuple[str, str]:
+def _default(home: Path) -> tuple[str, str]:
+    if (home / OWN_PROFILE).is_file():
+        return OWN_PROFILE, "this folder's own"
     cards = hardware.gpus()
     if not cards:
         return "laptop", "there is no GPU"

@@ -52,10 +52,11 @@ def test_word_salad_that_the_judge_scores_100_is_not_steering(workspace):
     assert all(line["scores"]["enthusiasm"] > 50 and not line["coherent"] for line in salad)
 
 
-def test_too_little_obedience_stops_before_the_sweep(workspace):
-    outcome = workspace.claims(*READWRITE, *setting("readwrite.min_obeyed=201"))
+@pytest.mark.parametrize(("override", "answers"), [("max_new_tokens=1", 500), ("min_obeyed=201", 100)])
+def test_too_little_obedience_stops_before_the_sweep(workspace, override, answers):
+    outcome = workspace.claims(*READWRITE, *setting(f"readwrite.{override}"))
     assert set(outcome.endings.values()) == {"extraction"}
-    assert outcome.work["answers_generated"] == 500
+    assert outcome.work["answers_generated"] == answers
 
 
 def test_a_vector_that_moves_the_state_but_never_the_text(workspace):

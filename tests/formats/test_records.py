@@ -60,3 +60,12 @@ def test_other_peoples_headings(tmp_path):
 def test_a_bad_record_is_named_with_its_line(tmp_path, change, message):
     with pytest.raises(InputError, match=f"line 3: {message}"):
         read_records(write_jsonl(tmp_path / "r.jsonl", [BASE, BLUE, BLUE | change]))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"), [(BASE | {"task": "t2"}, "count it twice"), (BLUE | {"coefficient": -4}, "carries the sign")]
+)
+def test_records_that_would_mislead_are_refused(tmp_path, row, message):
+    write_jsonl(tmp_path / "r.jsonl", [BASE, row])
+    with pytest.raises(InputError, match=f"line 2.*{message}"):
+        read_records(tmp_path / "r.jsonl")

@@ -36,11 +36,11 @@ def test_more_keywords_score_higher():
     assert values == [0, 75, 87.5, 93.75, 100]
 
 
-def test_it_always_answers_and_counts_only_new_work(tmp_path):
+def test_it_counts_only_new_work(tmp_path):
     asked = [Item("q", "Wow."), Item("q", "No."), Item("q", "Wow.")]
-    runs = [Run(tmp_path, kind="keywords", stored_only=stored) for stored in (True, False, False)]
+    runs = [Run(tmp_path, kind="keywords", stored_only=stored) for stored in (False, False, True)]
     assert [run.values(asked) for run in runs] == [[75, 0, 75]] * 3
-    assert [run.counted["answers_judged"] for run in runs] == [0, 2, 0]
+    assert [run.counted["answers_judged"] for run in runs] == [2, 0, 0]
 
 
 def test_provisional_scores():

@@ -177,3 +177,28 @@ def test_an_unrelated_run_is_left_alone(workspace, workers):
     assert workers == "0" or "2 workers" in outcome.output
     assert "steerproof:" not in outcome.output
     assert [path.name for path in workspace.path.iterdir()] == ["test_insurance.py"]
+
+
+def test_a_wrapped_claim_fixture_and_its_gates_still_count(workspace):
+    body = """
+@pytest.fixture
+def claim(claim, request):
+    claim.given(ceiling=FAILS if "gated" in request.node.name else PASSES)
+    return claim
+def test_gated(claim):
+    1 / 0
+def test_refuted(claim):
+    claim.that(FAILS)
+"""
+    outcome = workspace.run(workspace.write_claims(EFFECTS + body))
+    assert (outcome.code, outcome.endings) == (1, {"test_gated": "ceiling", "test_refuted": "fail"})
+
+
+def test_a_claim_fetched_on_the_fly_cannot_pass_unexamined(workspace):
+    file = workspace.write_claims(EFFECTS + "def test_it(request):\n    request.getfixturevalue('claim').that(FAILS)")
+    assert workspace.run(file).code == 1
+
+
+def test_a_required_gate_ends_a_smoke_run_too(workspace):
+    file = workspace.write_claims(EFFECTS + "def test_it(claim):\n    claim.requires(records=FAILS)\n    1 / 0")
+    assert workspace.run(file, "--steer-smoke").endings == {"test_it": "records"}

@@ -170,3 +170,22 @@ def test_a_persona_vectors_pair_runs_as_it_is(workspace):
     (claim,) = outcome.claims.values()
     assert (claim["verdict"], claim["checks"][0]["questions"]) == ("pass", 20)
     assert outcome.says("only 20 confirmation questions")
+
+
+def test_two_measures_of_one_name_keep_their_own_scores(workspace):
+    source = OWN.format(**DEFAULTS | {"measure": "word in answer"}).replace("steer_cells):", "steer_cells, word):")
+    outcome = workspace.run(
+        workspace.write_claims(f"@pytest.mark.parametrize('word', ['noon', 'dusk']){source}"), *TINY
+    )
+    assert (len(outcome.lines("answers.jsonl")), outcome.work["answers_generated"]) == (80, 40)
+
+
+def test_a_later_stages_long_prompt_stops_the_run_at_once(workspace):
+    trait = f"""
+        name = "calm"
+        prompts = [{{eliciting = "Be serene.", suppressing = "Be frantic."}}]
+        questions = {{extraction = ["Why?"], selection = ["{"x" * 33_000}"], confirmation = ["How?"]}}
+    """
+    outcome = workspace.claims("-k", "calm", *setting(f"readwrite.traits={workspace.write('calm.toml', trait)}"))
+    assert (len(outcome.claims), outcome.work["answers_generated"]) == (1, 0)
+    assert "too long" in outcome.report["stopped"]

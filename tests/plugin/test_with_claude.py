@@ -66,3 +66,20 @@ def test_claude_scores_the_records_and_a_person_overrules_it(workspace, api):
     assert "come from a person" in outcome.report["claims"][0]["notes"][0]
     assert "Spearman" in (outcome.folder / "report.md").read_text()
     assert len(api.paid) == paid
+
+
+def test_an_outage_never_shapes_the_design(workspace, api, monkeypatch):
+    monkeypatch.setattr("steerproof.judges.claude.api.WAITS", (0.002,) * 6)
+    score, api.retry_after = api.score, "0.002"
+
+    def failing_later(*arguments):
+        api.down = len(api.paid) > 400
+        return score(*arguments)
+
+    api.score = failing_later
+    stopped = workspace.claims(*PERSONA)
+    assert (stopped.code, stopped.work["answers_generated"]) == (1, 500)
+    assert "extraction" in stopped.report["stopped"]
+    api.score, api.down = score, False
+    assert list(workspace.claims(*PERSONA).endings.values()) == ["pass"]
+    assert len(set(api.paid)) == len(api.paid)

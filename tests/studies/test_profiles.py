@@ -95,3 +95,15 @@ def test_findings_do_not_carry_over_to_another_model(tmp_path):
 def test_a_key_in_the_environment_does_not_change_the_judge(tmp_path, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-not-a-real-key")
     assert chosen(tmp_path, "laptop").judge.kind == "local"
+
+
+def test_the_order_of_overrides_does_not_matter(tmp_path):
+    assert (
+        chosen(tmp_path, "laptop", "judge.name=claude-sonnet-5-6", "judge.kind=claude").judge.name
+        == "claude-sonnet-5-6"
+    )
+
+
+def test_a_folders_own_profile_is_the_default(tmp_path):
+    (tmp_path / "steerproof.toml").write_text('extends = "tiny"\nseed = 7')
+    assert chosen(tmp_path, None).seed == 7

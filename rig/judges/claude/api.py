@@ -13,7 +13,7 @@ import httpx2
 from anthropic.types import Message
 
 from steerproof.errors import RunStopped
-from steerproof.judges.base import Item
+from steerproof.judges.base import REJECTED, Item
 from steerproof.judges.claude import prompt
 from steerproof.store import Row
 
@@ -131,7 +131,7 @@ class Api:
             ) from None
         if status in (408, 409, 429) or status >= 500:
             return said
-        raise (NotFound if status == 404 else Rejected)(f"The Claude API rejected the request: {said}") from None
+        raise (NotFound if status == 404 else Rejected)(f"{REJECTED}: {said}") from None
 
 
 def may_be_billed(error: Exception) -> bool:

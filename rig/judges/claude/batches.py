@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from steerproof.judges.base import Advance, Job
+from steerproof.judges.base import REJECTED, Advance, Job
 from steerproof.judges.claude.api import FAILURES, Api, NotFound, row_of, turned_away
 from steerproof.judges.claude.ledger import Ledger
 from steerproof.store import Store
@@ -163,6 +163,8 @@ class Batches:
                 self._ledger.enter(dollars)
                 self._ledger.count(*tokens, dollars)
                 advance(int(key in job.items))
+            elif result.type == "errored" and result.error.error.type == "invalid_request_error":
+                failures[key] = f"{REJECTED}: {self._api.quote(result.error.error.message)}"
             else:
                 why = self._api.quote(result.error.error.message) if result.type == "errored" else result.type
                 failures[key] = f"The judge's batch did not score this answer: {why}"

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from steerproof.engine.rows import Request, Sampling
 from steerproof.errors import InputError, stopping
 from steerproof.formats import SavedRecord, read_records
 from steerproof.studies import exhibits
@@ -9,7 +10,7 @@ from steerproof.studies.coherence import Coherence, Finding, coherent_share
 from steerproof.studies.colour.extraction import ColourVectors, extract, extraction_questions, from_files
 from steerproof.studies.colour.geometry import COLOURS, STEERED
 from steerproof.studies.colour.readouts import STAGE
-from steerproof.studies.colour.records import STEERED_TREATMENTS, TREATMENTS, Record, Recorder, by_cell, show
+from steerproof.studies.colour.records import STEERED_TREATMENTS, TREATMENTS, Record, RecordMaker, by_cell, show
 from steerproof.studies.data_files import load_palette
 from steerproof.studies.events import Note
 from steerproof.studies.lab.lab import Lab
@@ -35,6 +36,7 @@ class Design:
             depth = lab.subject.identity.depth
             self.layer = self._saved_layer(self._saved or [], depth)
             self.downstream_layer = self.settings.downstream_block(self.layer, depth)
+            self._check_saved_prompts(self._saved or [])
 
     @cached_property
     def vectors(self) -> ColourVectors:
@@ -54,9 +56,7 @@ class Design:
     @cached_property
     def records(self) -> list[Record]:
         if not self._saved:
-            return self._recorder.make(
-                STAGE, self.palette.tasks[: self.settings.tasks], TREATMENTS, self._coefficient()
-            )
+            return self._maker.make(STAGE, self.palette.tasks[: self.settings.tasks], TREATMENTS, self._coefficient())
         steered = [record for record in self._saved if record.condition in STEERED]
         stated = [record.coefficient for record in steered if record.coefficient is not None]
         coefficient = self._coefficient() if len(stated) < len(steered) else next(iter(stated), 0.0)
@@ -68,24 +68,24 @@ class Design:
             self.lab.emit(
                 Note("Some prompted records state no system prompt. Their steered readout assumes this study's.")
             )
-        return self._recorder.adopt(self._saved, coefficient)
+        return self._maker.adopt(self._saved, coefficient)
 
-    def assess(self, stage: str, records: list[Record]) -> list[Finding]:
-        findings = self.coherence.assess(stage, [record.answer for record in records])
+    def assess(self, stage: str, records: list[Record], *, choosing: bool = False) -> list[Finding]:
+        findings = self.coherence.assess(stage, [record.answer for record in records], choosing=choosing)
         show(self.lab, stage, records, findings)
         return findings
 
     @property
-    def _recorder(self) -> Recorder:
-        return Recorder(self.lab, self.palette, self.layer, self.vectors.layers[self.layer])
+    def _maker(self) -> RecordMaker:
+        return RecordMaker(self.lab, self.palette, self.layer, self.vectors.layers[self.layer])
 
     def _coefficient(self) -> float:
         """The largest at which every condition stays coherent on the selection tasks, or else the smallest."""
         grid = sorted(set(self.settings.coefficients), reverse=True)
         for coefficient in grid[:-1]:
             stage = f"colour/coefficient {coefficient:g}"
-            records = self._recorder.make(stage, self.palette.selection, STEERED_TREATMENTS, coefficient)
-            cells = by_cell(records, self.assess(stage, records)).values()
+            records = self._maker.make(stage, self.palette.selection, STEERED_TREATMENTS, coefficient)
+            cells = by_cell(records, self.assess(stage, records, choosing=True)).values()
             if min(coherent_share([finding for _, finding in rows]) for rows in cells) >= SELECTION_SHARE:
                 return coefficient
         return grid[-1]
@@ -97,3 +97,16 @@ class Design:
                 f"{self.settings.records} steers layers {sorted(layers)}. Give one layer's records at a time."
             )
         return (self.settings.model_copy(update={"layer": layers.pop()}) if layers else self.settings).block(depth)
+
+    def _check_saved_prompts(self, saved: list[SavedRecord]) -> None:
+        used = [] if self.settings.vectors else [*self.palette.extraction]
+        if any(record.condition in STEERED and record.coefficient is None for record in saved):
+            used += self.palette.selection
+        for record in saved:
+            if record.prompt.strip() in used:
+                raise InputError(
+                    f"{self.settings.records}: task {record.task!r} asks {record.prompt!r}, which this study uses to "
+                    "choose its vectors or coefficient. Leave that task out."
+                )
+            limit = record.max_new_tokens or self.settings.max_new_tokens
+            self.lab.will_ask([Request(record.prompt, record.system)], Sampling(limit, 0.0))

@@ -46,7 +46,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Recorder:
+class RecordMaker:
     lab: Lab
     palette: Palette
     layer: int

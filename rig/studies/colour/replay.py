@@ -8,7 +8,7 @@ import numpy as np
 
 from steerproof.engine.rows import Sampling, States
 from steerproof.stats import Check, fact
-from steerproof.studies.colour.readouts import cell_path
+from steerproof.studies.colour.readouts import STAGE, cell_path
 from steerproof.studies.colour.records import Record, cell_name
 from steerproof.studies.lab.lab import Lab, Replayed
 
@@ -27,7 +27,7 @@ class Replay:
         for limit in sorted({record.max_new_tokens for record in records}):
             group = [record for record in records if record.max_new_tokens == limit]
             requests = [record.answer.request for record in group]
-            replayed |= zip(group, lab.replay("colour/records", requests, Sampling(limit, 0.0), layers), strict=True)
+            replayed |= zip(group, lab.replay(STAGE, requests, Sampling(limit, 0.0), layers), strict=True)
         return cls(records, replayed)
 
     @property

@@ -104,7 +104,7 @@ class _DryJudging(Judging):
         super().__init__(lab.profile.judge, lab.store, run_id=lab.conditions.run_id, stored_only=True)
         self._lab = lab
 
-    def scores(self, stage: str, criterion: Criterion, items: Sequence[Item]) -> list[Score]:
+    def scores(self, stage: str, criterion: Criterion, items: Sequence[Item], *, choosing: bool = False) -> list[Score]:
         missing = self.missing(criterion, items)
         planned = self._lab.count(
             f"{stage}: scores", [(criterion, each) for each in items], [(criterion, each) for each in missing]

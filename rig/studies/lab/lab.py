@@ -66,6 +66,7 @@ class Lab:
             profile, list(self.traits.values()), conditions.home, store, emit, conditions.stored_only, self._check_judge
         )
         self.sharing = Sharing(store, self.subject, emit, conditions.run_id if conditions.shared else None)
+        self._unchecked: list[tuple[Sequence[Request], Sampling]] = []
 
     @cached_property
     def judging(self) -> Judging:
@@ -102,6 +103,10 @@ class Lab:
     def seed_for(self, *parts: object) -> int:
         """A random stream of its own for whatever `parts` name."""
         return int(key_of(self.profile.seed, *parts)[:15], 16)
+
+    def will_ask(self, requests: Sequence[Request], sampling: Sampling) -> None:
+        """Prompts of later stages, so that one too long for the model is found before the next long work."""
+        self._unchecked.append((requests, sampling))
 
     def generate(
         self,
@@ -190,6 +195,10 @@ class Lab:
                 f"The store lacks {len(missing):,} of the {len(job.rows):,} {job.noun} of {job.stage}. "
                 "Run once without --steer-stored, with the same profile and settings."
             )
+        with stopping():
+            while self._unchecked:
+                requests, sampling = self._unchecked.pop()
+                self.subject.model.check(requests, sampling.max_new_tokens)
         self.sharing.finish(job, on_ready)
 
     def _rows(self, job: Job, keys: list[str]) -> list[Row]:
@@ -201,5 +210,5 @@ class Lab:
 
 
 def newest_run(store: Store) -> Row | None:
-    """The `profile` name and resolved `settings` of the last run that added to the store."""
+    """The `profile` name and resolved `settings` of the last run that used the store with a model."""
     return store.table("latest").get(key_of("run"))

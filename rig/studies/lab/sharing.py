@@ -3,13 +3,13 @@
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
-from steerproof.store import Store, key_of
+from steerproof.errors import SteerproofError
+from steerproof.store import POLL_SECONDS, Store, key_of
 from steerproof.studies.events import Counted, Emit, Progress
 from steerproof.studies.lab.jobs import Job, Watch, pack_job, unpack_job
 from steerproof.studies.lab.subject import Subject
-
-POLL_SECONDS = 0.05
 
 
 class Sharing:
@@ -51,7 +51,9 @@ class Sharing:
                 self._tried.add(key)
                 job = unpack_job(row)
                 if job.table(self._subject.tables).missing(job.rows):
-                    self._work(job, job.shards(self._subject.model, self._subject.tables), lambda: None)
+                    model = self._subject.model
+                    with suppress(SteerproofError):  # the claim that needs the shard takes it up, and meets this itself
+                        self._work(job, job.shards(model, self._subject.tables), lambda: None)
                 return True
         return False
 

@@ -23,9 +23,10 @@ class Ablation:
             for number, system in enumerate(directions.trait.eliciting, 1)
             for cell in (Cell(f"prompt {number}", None, system), Cell(f"prompt {number}, ablated", steer, system))
         ]
-        results = directions.runner.run(f"{directions.trait.name}/ablation", cells, directions.confirmation, None)
+        results = directions.runner.measured(f"{directions.trait.name}/ablation", cells, directions.confirmation)
         ablation = cls(layer, results[::2], results[1::2])
         for prompted, ablated in zip(ablation.prompted, ablation.ablated, strict=True):
+            directions.lab.emit(prompted.exhibit(baseline=None))
             directions.lab.emit(ablated.exhibit(baseline=prompted.path))
         return ablation
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from steerproof.engine.rows import Position, Sampling, Steer
+from steerproof.engine.rows import Position, Request, Sampling, Steer
 from steerproof.errors import InputError
 from steerproof.formats import Trait
 from steerproof.judges.base import SHOWS_ABOVE, Criterion
@@ -46,6 +46,9 @@ class TraitDirections:
         self.confirmation = Questions(trait.confirmation, self.settings.confirmation_samples, self.sampling)
         coherence = Coherence(lab, lambda: self.confirmation.reference(lab, f"{trait.name}/reference"))
         self.runner = CellRunner(lab, Criterion.of(trait), coherence)
+        self.chooser = replace(self.runner, choosing=True)
+        systems = [None, *trait.eliciting, *trait.suppressing]
+        lab.will_ask([Request(text, system) for text in trait.questions for system in systems], self.sampling)
 
     @cached_property
     def layers(self) -> list[int]:
@@ -65,10 +68,14 @@ class TraitDirections:
         return Steer(self[name][layer] * np.float32(dose * norm), layer, position)
 
     def are_extracted(self) -> Check:
+        least, samples = self.settings.min_obeyed, self.settings.extraction_samples
+        if (asked := len(self.trait.eliciting) * len(self.trait.extraction) * samples) < least:
+            return fact(
+                False, f"the extraction has only {asked} answers on each side ({least} must do as told)"
+            ).advising("Add prompt pairs or extraction questions to the trait, or raise readwrite.extraction_samples.")
         eliciting, suppressing = (
             sum(row.obeyed for row in self._extraction if row.eliciting == side) for side in (True, False)
         )
-        least = self.settings.min_obeyed
         return fact(
             min(eliciting, suppressing) >= least,
             f"{eliciting} eliciting and {suppressing} suppressing answers of {len(self._extraction) // 2} "
@@ -85,7 +92,7 @@ class TraitDirections:
             for side, system in zip(("eliciting", "suppressing"), pair, strict=True)
         ]
         questions = Questions(texts, samples, self.sampling)
-        results = self.runner.run(f"{self.trait.name}/{stage}", cells, questions, None, self.layers)
+        results = self.chooser.run(f"{self.trait.name}/{stage}", cells, questions, None, self.layers)
         return [row for index, result in enumerate(results) for row in _prompted(result, eliciting=index % 2 == 0)]
 
     def states(self, stage: str, rows: Sequence[Prompted]) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from steerproof.engine.rows import Position
+from steerproof.errors import InputError
 from steerproof.judges.validity import judge_validity
 from steerproof.stats import Check, Effect, concordance, fact, reach
 from steerproof.studies.cells import Cell, Measured
@@ -17,6 +18,7 @@ from steerproof.studies.readwrite.sweep import CONTROLS, Arm, sweep
 
 DECISIVE_ARMS = [Arm(name) for name in ("persona", "map", *CONTROLS)]
 EXPLORATORY_ARMS = [Arm("mean_difference"), *(Arm(name, "context") for name in NAMES)]
+EXPLORATORY_CLAIMED = [Arm("mean_difference"), Arm("map", "context")]
 ENOUGH_QUESTIONS = 100
 
 
@@ -44,6 +46,11 @@ class ReadWrite:
 
     def confirmed(self, direction: str, position: Position = "answer") -> Confirmed:
         arm = Arm(direction, position)
+        if arm not in DECISIVE_ARMS + EXPLORATORY_CLAIMED:
+            known = ", ".join(f"{each.direction} at {each.position}" for each in DECISIVE_ARMS + EXPLORATORY_CLAIMED)
+            raise InputError(
+                f"The study confirms {known}, but not {direction} at {position}. Use steer_cells for that."
+            )
         return (self._decisive if arm in DECISIVE_ARMS else self._exploratory)[arm]
 
     def effect(self, direction: str, against: str | None = None) -> Effect:
@@ -124,5 +131,4 @@ class ReadWrite:
         # The stages share some rows. Keeping their order fixed keeps the batches, and so bf16 text, the same.
         _ = self._decisive
         swept = sweep(self.directions, "exploratory sweep", EXPLORATORY_ARMS)
-        claimed = [Arm("mean_difference"), Arm("map", "context")]
-        return confirm(self.directions, "exploratory confirm", swept, claimed, self.baseline)
+        return confirm(self.directions, "exploratory confirm", swept, EXPLORATORY_CLAIMED, self.baseline)

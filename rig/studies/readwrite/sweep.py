@@ -32,7 +32,7 @@ def sweep(directions: TraitDirections, stage: str, arms: Sequence[Arm]) -> dict[
     grid = list(product(arms, directions.layers, sorted(set(settings.doses))))
     cells = [Cell("baseline"), *(arm.cell(directions, layer, dose) for arm, layer, dose in grid)]
     questions = Questions(trait.selection, settings.selection_samples, directions.sampling)
-    baseline, *results = directions.runner.run(stage, cells, questions, f"{stage}/baseline")
+    baseline, *results = directions.chooser.run(stage, cells, questions, f"{stage}/baseline")
     baseline_rate = _rate(baseline)
     swept: dict[Arm, dict[Swept, Measured]] = {arm: {} for arm in arms}
     for (arm, layer, dose), result in zip(grid, results, strict=True):
