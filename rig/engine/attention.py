@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 from steerproof.engine.batch import Batch
 
 QUERIES = 128  # a longer segment goes in pieces, so that no mask grows with the square of its length
+FEWEST = 4  # with fewer queries, MKL's rounding depends on which thread takes them
 KEYS = {"cpu": 2048, "cuda": 65536}  # gathered at once; on a CPU, few enough to stay in its cache
 
 
@@ -41,14 +42,23 @@ def attend(
         # The query heads that share a key head go along the length axis, so no key head is copied.
         folded = query.index_select(0, group.queries.flatten()).view(pieces, length, -1, shared, dim)
         folded = folded.transpose(1, 2).flatten(2, 3)
-        behind = group.positions.repeat_interleave(shared, dim=2) - torch.arange(keys.shape[2], device=keys.device)
-        visible = behind >= 0
-        if window := options.get("sliding_window"):
-            visible &= behind < window
-        mixed = scaled_dot_product_attention(folded, keys, values, visible, scale=scaling)
+        if (rows := length * shared) < FEWEST:
+            folded = pad(folded, (0, 0, 0, FEWEST - rows))
+        visible = _visible(group, shared, options.get("sliding_window"))
+        mixed = scaled_dot_product_attention(folded, keys, values, visible, scale=scaling)[:, :, :rows]
         mixed = mixed.unflatten(2, (length, shared)).transpose(1, 2).reshape(-1, heads, dim)
         output.index_copy_(0, group.outputs.flatten(), mixed)
     return output[None, :tokens], None
+
+
+def _visible(group: Group, shared: int, window: int | None) -> Tensor:
+    positions = group.positions
+    if (length := positions.shape[2]) > 1:  # a single query's mask broadcasts
+        positions = positions.repeat_interleave(shared, dim=2)
+        positions = pad(positions, (0, 0, 0, max(0, FEWEST - length * shared)))
+    columns = torch.arange(group.places.shape[1], device=positions.device)
+    visible = columns <= positions
+    return visible & (columns > positions - window) if window else visible
 
 
 def _groups(batch: Batch) -> Iterator[Group]:

@@ -1,3 +1,5 @@
+# mypy: allow-untyped-defs, allow-incomplete-defs
+# Triton reads a kernel's annotations itself, so its pointers and sizes have none.
 """A block's small operations as one Triton kernel each. They round where transformers rounds.
 
 Nothing is autotuned: a choice made by timing would differ between processes, and bf16 text with it.

@@ -1,3 +1,5 @@
+# mypy: allow-untyped-defs, allow-incomplete-defs
+# Triton reads a kernel's annotations itself, so its pointers and sizes have none.
 """attention.attend in Triton. Each token reads just its own sequence's places, once for all the heads that share them.
 
 A token's result does not depend on the batch around it, so prompts, decoding and reading take this one kernel.

@@ -1,3 +1,5 @@
+# mypy: allow-untyped-defs, allow-incomplete-defs
+# Triton reads a kernel's annotations itself, so its pointers and sizes have none.
 """deltanet.recur in Triton. It follows each row's state to its slot and updates it there.
 
 flash-linear-attention's kernel wants the batch's states side by side. Gathering and scattering them would treble the

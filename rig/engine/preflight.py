@@ -132,7 +132,7 @@ def draw_cases(depth: int, seed: int) -> list[Case]:
     def collect(example: tuple[Case, ...]) -> None:
         drawn.append(example)
 
-    home = configuration.storage_directory(intent_to_write=False)
+    home: Any = configuration.storage_directory(intent_to_write=False)  # a Path in older versions
     with tempfile.TemporaryDirectory() as scratch:  # or its caches would land in the user's folder
         configuration.set_hypothesis_home_dir(scratch)
         try:

@@ -13,6 +13,7 @@ from steerproof.engine.prompts import Prefix, Prompts, Row
 from steerproof.engine.rows import Reading, States
 from steerproof.engine.sampling import log_probability
 from steerproof.engine.shapes import Shapes
+from steerproof.engine.small_ops import in_fours
 
 Taken = tuple[int, Prefix]
 
@@ -71,7 +72,7 @@ class Reader:
 
         def observe(layer: int, hidden: Tensor) -> None:
             if layer in self.layers:
-                sums[layer] = members @ hidden.to(members.device, torch.float32)
+                sums[layer] = in_fours(lambda rows: rows @ hidden.to(rows.device, torch.float32), members)
 
         stop = None if self.logprob else self.last_layer
         hidden = network.run(Pass(batch, self.prompts.steering, observe, stop, self._trunk(segments, starts, leaders)))

@@ -1,8 +1,21 @@
 """A block's small operations for a CPU, in fewer passes over memory than transformers makes. See kernels.py."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
-from torch.nn.functional import silu
+from torch.nn.functional import pad, silu
+
+
+def in_fours(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`product(x)`, the same on one thread as on several.
+
+    MKL rounds a few leftover rows by how it dealt them out, so a serial run and xdist's workers would disagree.
+    """
+    rows = x.shape[-2]
+    if rows % 4 == 0 or not 4 < rows < 16:
+        return product(x)
+    return product(pad(x, (0, 0, 0, -rows % 4)))[..., :rows, :]
 
 
 def rms_norm(weight: Tensor, eps: float, offset: int, rounds: bool, x: Tensor, gate: Tensor | None = None) -> Tensor:

@@ -32,6 +32,9 @@ def tune(network: "Network") -> str:
     devices = {weight.device for weight in network.decoder.parameters()} | {network.head.weight.device}
     if devices == {torch.device("cpu")}:
         fuse(network.decoder, small_ops)
+        for module in (*network.decoder.modules(), network.head):
+            if type(module).__name__ in ("Linear", "Conv1D"):
+                module.forward = partial(small_ops.in_fours, module.forward)
         return "tuned CPU path: packed rows, shared prefixes"
     if obstacle := _obstacle(network, devices):
         return f"plain path, because {obstacle}"

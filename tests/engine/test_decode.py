@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steerproof.engine.model import Model
-from steerproof.engine.rows import Request, Sampling, Steer
+from steerproof.engine.rows import Continuation, Request, Sampling, Steer
 from tests.engine import toys
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=15)
@@ -111,3 +111,19 @@ def test_progress_adds_up_to_the_rows():
 
 def test_no_requests_give_no_answers():
     assert toys.toy().generate([], 4, 0) == []
+
+
+@pytest.mark.parametrize("rows", [1, 5, 10, 40])
+def test_one_thread_gives_the_same_bits_as_two(rows):
+    """A serial run and xdist's workers have different numbers of threads, and must fit the same directions."""
+    model, threads, runs = toys.toy(), torch.get_num_threads(), []
+    requests = [Request(toys.words(3 + n % 7, n % 9), seed=n) for n in range(rows)]
+    try:
+        for count in (1, 2):
+            torch.set_num_threads(count)
+            results = model.decode(requests, Sampling(2, 1), capture=[3]).answers
+            results += model.read([Continuation(request, "w9 w10") for request in requests], layers=[3], logprob=True)
+            runs.append([(result.logprob, result.states.answer.tobytes()) for result in results])
+    finally:
+        torch.set_num_threads(threads)
+    assert runs[0] == runs[1]
