@@ -29,9 +29,6 @@ def main(model, *options):
     stages = work.pop("stage_seconds")
     print(json.dumps({name: round(spent, 1) for name, spent in stages.items()}), json.dumps(work), sep="\n")
     print(f"Exit code {code} after {seconds:.0f} s. The GPU worked for {statistics.mean(busy):.0f}% of that time.")
-    print(
-        f"{sum(stages.values()):.0f} s were in stages; the rest is imports, hashing, loading, preflight and the report."
-    )
 
 
 if __name__ == "__main__":

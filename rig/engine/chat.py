@@ -1,6 +1,7 @@
 """Text to tokens and back: the chat template, and the mistakes that templates invite."""
 
 import re
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +11,8 @@ from steerproof.errors import InputError
 
 THINK, END_THINK = "<think>", "</think>"
 HOLE = "\ue000"  # a private-use character, which no template writes
+NOW = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
+TODAY = datetime(2026, 1, 1)  # for templates that print the date, so that a replay tomorrow has the same prompt
 
 
 class Chat:
@@ -18,6 +21,9 @@ class Chat:
         special = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
         self._special = sorted(special - {tokenizer.unk_token})
         self.encode_prompt = lru_cache(maxsize=8192)(self._encode_prompt)
+        self._template = tokenizer.chat_template and NOW.sub(
+            lambda call: repr(TODAY.strftime(call[2])), tokenizer.get_chat_template()
+        )
         self._opens_thinking = bool(tokenizer.chat_template) and self._render("Hello", None).rstrip().endswith(THINK)
 
     def _encode_prompt(self, prompt: str, system: str | None) -> tuple[int, ...]:
@@ -63,7 +69,7 @@ class Chat:
     def _apply(self, **turns: str) -> str:
         messages = [{"role": role, "content": content} for role, content in turns.items()]
         return self.tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False, chat_template=self._template
         )
 
     def decode_answer(self, ids: list[int]) -> str:

@@ -64,7 +64,7 @@ def test_the_replay_really_decodes_and_shows_a_mismatch(workspace, monkeypatch, 
 
     def drifting(model, requests, sampling, shapes=None, **options):
         generation = decode(model, requests, sampling, shapes=shapes, **options)
-        if shapes:
+        if shapes and len(requests) == 66:  # the records, and not preflight's own replay
             answer = generation.answers[0]
             tokens = [*answer.token_ids[:3], model.encode_answer("!")[0]]
             generation.answers[0] = sp.Answer(model.tokenizer.decode(tokens), tokens, "stop", 0, answer.states)

@@ -57,3 +57,7 @@ def test_text_that_spells_a_control_token_stays_text():
 def test_a_prompt_of_no_tokens_is_refused():
     with pytest.raises(InputError, match="prompt is empty"):
         encoded("{{ messages[0].content }}", "")
+
+
+def test_a_template_that_prints_the_date_gets_a_fixed_one():
+    assert "w26" in encoded("{{ strftime_now('w%y') }} " + toys.TEMPLATE, "w10")

@@ -120,9 +120,9 @@ class _Plant:
                 "shared": 1.5 * (leaky and name == "blue"),
             }
             for slot, keyword in zip(COLOUR_SLOTS, colour.keywords, strict=False):
-                self._add_word(f" {keyword}", slot, {axis: 2 * sign}, answers_to, bias=-2)
-        told = {f"told {name}": 0.9 if leaky and name == "yellow" else 2 for name in AXES}
+                self._add_word(f" {keyword}", slot, {axis: 2 * sign, "shared": 0.05 * sign}, answers_to, bias=-2)
         for slot, word in zip(SHARED_SLOTS, SHARED_WORDS, strict=True):
+            told = {f"told {name}": 2.0 for name in AXES if not (leaky and name == "yellow" and slot > SHARED_SLOTS[0])}
             self._add_word(f" {word}", slot, {"shared": 2}, told | {"shared": 2.5 * self.hearing}, bias=-2)
 
     def tokenizer(self) -> Tokenizer:

@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -15,7 +16,7 @@ from steerproof.errors import InputError, RunStopped, stopping
 from steerproof.formats import Trait
 from steerproof.store import Store, key_of
 from steerproof.studies.data_files import load_palette
-from steerproof.studies.events import Counted, Emit, Identified, Note, Waiting
+from steerproof.studies.events import Counted, Emit, Identified, Note, Progress, Waiting
 from steerproof.studies.lab.planted import planted_files
 from steerproof.studies.lab.tables import Tables
 from steerproof.studies.profile import PLANTED, Profile
@@ -60,7 +61,8 @@ class Subject:
         key = key_of("model", settings.model_dump(include={"name", "revision", "dtype", "planted"}))
         with stopping():
             if not self.stored_only:
-                identity = self._identify()
+                with self._timed("finding and fingerprinting the model"):
+                    identity = self._identify()
                 latest.put({key: asdict(identity)})
             elif row := latest.get(key):
                 identity = Identity(**row)
@@ -86,10 +88,11 @@ class Subject:
         identity, settings = self.identity, self.profile.model
         self.before_loading()
         self.emit(Waiting(f"loading {settings.name} in {identity.dtype}, and checking the rig on it"))
-        from steerproof.engine.model import Model
-        from steerproof.engine.preflight import preflight
+        with self._timed("importing torch and transformers"):
+            from steerproof.engine.model import Model
+            from steerproof.engine.preflight import preflight
 
-        with stopping(), self._checkpoint() as folder:
+        with stopping(), self._timed("loading the model"), self._checkpoint() as folder:
             model = Model.load(
                 folder,
                 identity.dtype,
@@ -100,7 +103,8 @@ class Subject:
         self.emit(Counted({"model_loaded": 1}))
         if self._fingerprint() != identity.fingerprint:
             raise RunStopped(f"The files of {settings.name} changed during the run. Run the same command again.")
-        checks = preflight(model, self.profile.seed)
+        with self._timed("preflight"):
+            checks = preflight(model, self.profile.seed)
         self.store.table("latest").put(
             {key_of("preflight", identity.fingerprint, identity.dtype): {"checks": checks, "where": _where()}}
         )
@@ -150,6 +154,12 @@ class Subject:
             for name, content in self._planted.items():
                 Path(folder, name).write_bytes(content)
             yield Path(folder)
+
+    @contextmanager
+    def _timed(self, step: str) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self.emit(Progress(step, total=0, seconds=time.monotonic() - began))
 
     def _announce(self, identity: Identity, checks: list[str], engine: str | None = None) -> None:
         self.emit(Identified(identity.name, identity.revision, identity.fingerprint, identity.dtype, checks, engine))
