@@ -31,15 +31,10 @@ class Entailment:
             raise InputError(
                 f"The hypothesis {hypothesis[:40]!r}... is too long for the local judge. Use one sentence."
             )
-        windows = self._tokenizer(
-            premises,
-            [hypothesis] * len(premises),
-            truncation="only_first",
-            max_length=self._window,
-            stride=self._window // 8,
-            return_overflowing_tokens=True,
-        )
-        owners = windows.pop("overflow_to_sample_mapping")
+        room = self._window - len(self._tokenizer([""], [hypothesis])["input_ids"][0])
+        parts = [(owner, part) for owner, premise in enumerate(premises) for part in self._parts(premise, room)]
+        owners, texts = [owner for owner, _ in parts], [part for _, part in parts]
+        windows = self._tokenizer(texts, [hypothesis] * len(texts), truncation="only_first", max_length=self._window)
         found: list[list[float]] = [[] for _ in premises]
         for batch in _batches([len(ids) for ids in windows["input_ids"]], BATCH_TOKENS[self._device]):
             columns = {name: [column[index] for index in batch] for name, column in windows.items()}
@@ -48,6 +43,15 @@ class Entailment:
             for index, probability in zip(batch, logits.softmax(-1)[:, self._label].tolist(), strict=True):
                 found[owners[index]].append(probability)
         return found
+
+    def _parts(self, premise: str, room: int) -> list[str]:
+        """Cut here, because tokenizers 0.23.2 drops most of a long text when asked for its overflow."""
+        encoded = self._tokenizer(premise, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        spans, overlap = encoded["offset_mapping"], self._window // 8
+        if len(spans) <= room:
+            return [premise]
+        windows = (spans[start : start + room] for start in range(0, len(spans) - overlap, room - overlap))
+        return [premise[window[0][0] : window[-1][1]] for window in windows]
 
 
 def _batches(lengths: list[int], tokens: int) -> Iterator[list[int]]:
