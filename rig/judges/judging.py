@@ -39,7 +39,6 @@ class Judging:
         on_note: Callable[[str], None] = _ignore,
     ) -> None:
         self.settings = settings
-        self.scores_coherence = settings.kind == "claude"
         self._store = store
         self._stored_only = stored_only
         self._identity = identity

@@ -34,6 +34,10 @@ class JudgeSettings(BaseModel):
         return self.name or DEFAULT_NAMES[self.kind]
 
     @property
+    def scores_coherence(self) -> bool:
+        return self.kind == "claude"
+
+    @property
     def label(self) -> str:
         if self.kind == "keywords":
             return "keywords"

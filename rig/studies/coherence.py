@@ -49,12 +49,12 @@ class Coherence:
     def assess(self, stage: str, answers: Sequence[Text], *, choosing: bool = False) -> list[Finding]:
         faults = [surface_fault(answer.request.prompt, answer.text, answer.tokens) for answer in answers]
         sound = [answer for answer, fault in zip(answers, faults, strict=True) if not fault]
-        by_judge = self.lab.judging.scores_coherence
+        by_judge = self.lab.profile.judge.scores_coherence
         deeper = iter(self._by_judge(stage, sound, choosing) if by_judge else self._by_loss(stage, sound))
         return [Finding(False, fault) if fault else next(deeper) for fault in faults]
 
     def start(self, answers: Sequence[StoredAnswer]) -> None:
-        if self.lab.judging.scores_coherence:
+        if self.lab.profile.judge.scores_coherence:
             sound = [each for each in answers if not surface_fault(each.request.prompt, each.text, each.tokens)]
             self.lab.judging.start(COHERENCE, [Item(answer.request.prompt, answer.text) for answer in sound])
 

@@ -189,3 +189,13 @@ def test_a_later_stages_long_prompt_stops_the_run_at_once(workspace):
     outcome = workspace.claims("-k", "calm", *setting(f"readwrite.traits={workspace.write('calm.toml', trait)}"))
     assert (len(outcome.claims), outcome.work["answers_generated"]) == (1, 0)
     assert "too long" in outcome.report["stopped"]
+
+
+def test_the_model_itself_is_a_fixture_and_an_unused_judge_is_not_fetched(workspace):
+    file = workspace.write_claims("""
+        def test_it(claim, steer_model):
+            (answer,) = steer_model.generate([sp.Request("Why?")], max_new_tokens=3)
+            claim.that(sp.fact(len(answer.token_ids) == 3, "it answers"))
+    """)
+    assert workspace.run(file, *TINY, *setting("judge.kind=local")).endings == {"test_it": "pass"}
+    assert not (workspace.path / ".steerproof/v1/digests").exists()

@@ -53,7 +53,7 @@ class Replay:
             each for each in self.mismatched if each.answer.tokens is None or not self.replayed[each].same_engine
         ]
         if not foreign or len(foreign) < len(self.mismatched):
-            return fact(True, "no mismatch is owed to another engine alone")
+            return fact(True, "the records can be compared with their replay")
         text = (
             f"{len(foreign)} of {len(self.records)} records, from another engine or batch shape, do not replay exactly"
         )

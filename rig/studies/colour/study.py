@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,12 @@ from steerproof.studies.lab.lab import Lab
 Pair = tuple[str, str]
 
 
+class Analysis(NamedTuple):
+    replay: Replay
+    readouts: dict[Readout, Projections]
+    findings: list[Finding]
+
+
 class ColourBridge:
     def __init__(self, lab: Lab, score_file: Path | None) -> None:
         self.lab = lab
@@ -32,21 +39,21 @@ class ColourBridge:
 
     @property
     def replay(self) -> Replay:
-        return self._analysis[0]
+        return self._analysis.replay
 
     @property
     def steered(self) -> Projections:
         """With steering on, at the steered layer. The added vector is part of every delta."""
-        return self._analysis[1]["steered"]
+        return self._analysis.readouts["steered"]
 
     @property
     def text(self) -> Projections:
         """The same answers read under the plain prompt. Only this shows that the answer itself changed."""
-        return self._analysis[1]["text"]
+        return self._analysis.readouts["text"]
 
     def downstream_matching(self, *conditions: str) -> list[Effect]:
         """Empty where the user's vectors lack the downstream layer."""
-        downstream = self._analysis[1].get("downstream")
+        downstream = self._analysis.readouts.get("downstream")
         return [downstream.matching(*conditions)] if downstream else []
 
     def has_records(self, *conditions: str) -> Check:
@@ -61,7 +68,7 @@ class ColourBridge:
         )
 
     def is_coherent(self, *conditions: str) -> Check:
-        cells = by_cell(self.design.records, self._analysis[2]).items()
+        cells = by_cell(self.design.records, self._analysis.findings).items()
         return coherence_gate(
             STAGE, {cell_name(cell): [each for _, each in rows] for cell, rows in cells if cell[0] in conditions}
         )
@@ -90,7 +97,7 @@ class ColourBridge:
         )
 
     @cached_property
-    def _analysis(self) -> tuple[Replay, dict[Readout, Projections], list[Finding]]:
+    def _analysis(self) -> Analysis:
         """All at once and in one order, so that no number depends on which claims were selected."""
         design, records, vectors = self.design, self.design.records, self.design.vectors.layers
         layers = [design.layer, design.downstream_layer]
@@ -102,7 +109,7 @@ class ColourBridge:
 
         bases = {record.task: record.answer.request for record in records if record.colour is None}
         plain = [(bases[record.task], record.answer.content) for record in records]
-        for_coherence = not self.lab.judging.scores_coherence
+        for_coherence = not self.lab.profile.judge.scores_coherence
         text = self.lab.states(f"{STAGE} as text", plain, [design.layer], logprobs_too=for_coherence)
 
         readouts: dict[Readout, Projections] = {
@@ -117,7 +124,7 @@ class ColourBridge:
         readouts["text"] = Projections.of("text", vectors[design.layer], records, [each.answer[0] for each in text])
         findings = design.assess(STAGE, records)
         self._show(readouts, findings)
-        return replay, readouts, findings
+        return Analysis(replay, readouts, findings)
 
     def _show(self, readouts: dict[Readout, Projections], findings: list[Finding]) -> None:
         design, palette = self.design, self.design.palette

@@ -179,7 +179,9 @@ class Lab:
             self.judging.close()
 
     def _check_judge(self) -> None:
-        self.judging.check()
+        # The default local judge has nothing to get wrong, and a run that scores no trait should not download it.
+        if self.profile.judge.kind == "claude" or self.profile.judge.name:
+            self.judging.check()
 
     def _read(self, stage: str, answers: Sequence[Continued], layers: tuple[int, ...], logprob: bool) -> list[Row]:
         keys = [reading_key(*answer) for answer in answers]
