@@ -71,7 +71,7 @@ def warm_run(folder, answers):
 
 def fitting(_, rows):
     states, targets = random.standard_normal((rows, 5120), np.float32), random.random((rows, 2))
-    return timed(lambda: map_gradients(states, targets, [str(row // 20) for row in range(rows)]))
+    return timed(lambda: map_gradients(states, targets, [str(row // 10) for row in range(rows)]))
 
 
 def interval(_, questions):
@@ -93,7 +93,7 @@ def main():
     parts = [
         ("Collection, claims", collection, 30),
         ("A warm run, answers of 300 tokens", warm_run, 10_000),
-        ("Fitting the map at width 5,120, rows", fitting, 800),
+        ("Fitting the map at width 5,120, prompts", fitting, 400),
         ("An interval, questions", interval, 100),
         ("The store, answers", store, 10_000),
     ]

@@ -1,9 +1,10 @@
 """What goes into the engine and what comes out. Nothing here needs torch."""
 
 import hashlib
-import operator
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -27,6 +28,10 @@ class Steer:
 
     def __post_init__(self) -> None:
         given: Any = self.vector
+        if isinstance(given, Mapping):
+            raise InputError(f"Steer takes one vector, not one for each layer. Pick it, as in vectors[{self.layer}].")
+        if not isinstance(self.layer, Integral):
+            raise InputError(f"Steer takes a block's number as its layer, such as 15, not {self.layer!r}.")
         if hasattr(given, "detach"):  # a torch tensor, which numpy cannot take in bf16 or from a GPU
             given = given.detach().float().cpu().numpy()
         vector = np.array(given, dtype=np.float32)
@@ -41,7 +46,7 @@ class Steer:
             raise InputError("A zero vector has no direction to project out.")
         vector.flags.writeable = False
         object.__setattr__(self, "vector", vector)
-        object.__setattr__(self, "layer", operator.index(self.layer))
+        object.__setattr__(self, "layer", int(self.layer))
 
     @cached_property
     def digest(self) -> str:

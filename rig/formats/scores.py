@@ -9,23 +9,26 @@ from steerproof.formats.table import Columns, read_table
 from steerproof.formats.text import existing_file, listed, wording
 
 # The text comes before the id: Persona Vectors gives a question a new id under each system prompt.
-QUESTION_HEADINGS = ("question", "question_text", "question_id")
+QUESTION_HEADINGS = ("question", "question_text", "question_id", "prompt")
+CELL_COLUMNS = ("cell", "condition", "direction", "treatment", "arm", "layer", "dose", "coefficient", "position")
 SUMMARY_LABELS = frozenset({"total", "grand total", "sum", "mean", "average"})
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 MEASURES = {"task_success": ("task_success",), "colour_expression": ("colour_expression", "color_expression")}
 
 
 def read_scores(
-    path: str | Path, column: str, where: Mapping[str, object] | None = None
+    path: str | Path, column: str, where: Mapping[str, object] | None = None, *, pool: bool = False
 ) -> dict[str, list[float | None]]:
     """Each question's scores in `column`, with None for an unscored answer.
 
     All rows of a question count as its answers, so pick one cell from a table of several with `where`, as in
-    `where={"direction": "persona", "dose": 1}`.
+    `where={"direction": "persona", "dose": 1}`. Rows that look like several cells are an error, unless `pool`.
     """
     path = existing_file(path)
     where = where or {}
-    rows = read_table(path, Columns({name: (name,) for name in (column, *where)} | {"question": QUESTION_HEADINGS}, {}))
+    needed = {name: (name,) for name in (column, *where)} | {"question": QUESTION_HEADINGS}
+    cell_columns = {name: (name,) for name in CELL_COLUMNS if not pool and name not in map(str.casefold, needed)}
+    rows = read_table(path, Columns(needed, cell_columns))
     for name, wanted in where.items():
         kept = [row for row in rows if _matches(row, name, wanted)]
         if not kept:
@@ -35,6 +38,7 @@ def read_scores(
 
     scores: dict[str, list[float | None]] = {}
     first_spelling: dict[str, str] = {}
+    first_rows: dict[str, Row] = {}
     problems: list[str] = []
     for row in rows:
         with row.noting(problems):
@@ -42,11 +46,21 @@ def read_scores(
             if question.casefold().rstrip(":") in SUMMARY_LABELS:
                 raise InputError(f"{question!r} looks like a summary row, which would count as a question. Remove it.")
             question = first_spelling.setdefault(wording(question), question)
+            _check_same_cell(row, first_rows.setdefault(question, row), cell_columns)
             truth = TRUTH_VALUES.get(str(row.values.get(column)).strip().casefold())
             scores.setdefault(question, []).append(row.number(column) if truth is None else truth)
     if problems:
         raise listed(path, problems)
     return scores
+
+
+def _check_same_cell(row: Row, first: Row, columns: Collection[str]) -> None:
+    for name in columns:
+        if (ours := row.values.get(name)) != (theirs := first.values.get(name)):
+            raise InputError(
+                f"{name} is {ours!r}, but {theirs!r} for the same question on {first.place}. "
+                f"Pick one cell with where={{{name!r}: {ours!r}}}, or give pool=True to average them."
+            )
 
 
 def _matches(row: Row, column: str, wanted: object) -> bool:

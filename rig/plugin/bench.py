@@ -26,6 +26,7 @@ CLAIM: pytest.StashKey[Claim] = pytest.StashKey()
 class Bench:
     def __init__(self, config: pytest.Config) -> None:
         self.option = config.option
+        self._targets = config.args
         self.worker = getattr(config, "workerinput", None)
         self.home = Path(self.worker["steerproof_home"]) if self.worker else config.invocation_params.dir
         self.run_id = self.worker["testrunuid"] if self.worker else uuid.uuid4().hex
@@ -96,7 +97,7 @@ class Bench:
 
     def _choose(self) -> ChosenProfile:
         if self.option.steer_profile or not self.option.steer_stored:
-            return choose_profile(self.option.steer_profile, self.option.steer_set, self.home)
+            return choose_profile(self.option.steer_profile, self.option.steer_set, self.home, self._targets)
         if not (run := newest_run(self.store)):
             raise InputError(
                 f"--steer-stored: {self.option.steer_store} holds no run. Name the store with --steer-store."

@@ -33,8 +33,11 @@ class Planner:
         session.items[:] = [item for item in claims if item not in direct]
         return (yield)
 
-    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
-        if CLAIM in item.stash:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo) -> None:
+        if call.excinfo:
+            self._powers.append(f"{item.name}: not planned, since it did not run to its end.")
+        elif call.when == "call":
             self._powers += [item.name, *_power(item.stash[CLAIM])]
 
     @pytest.hookimpl(tryfirst=True)
@@ -85,7 +88,8 @@ def _power(claim: Claim) -> list[str]:
     for name, check in [*claim.gates, *((None, check) for check in claim.checks)]:
         if (found := reach(check)) and not (name and found.can_pass):
             warning = "" if found.can_pass else "WARNING: "
-            sentences.append(f"{warning}{f'gate {name}: ' if name else ''}{found.sentence}")
+            what = f"Gate {name}" if name else f"To be {check.rule} {check.threshold:g}"
+            sentences.append(f"{what}: {warning}{found.sentence}")
     if not claim.checks and claim.gates:
         sentences.append(f"It is expected to end at gate {claim.gates[-1][0]}.")
     unique = dict.fromkeys(sentences or ["It is an exact fact, with no interval."])

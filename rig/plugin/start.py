@@ -22,6 +22,8 @@ def start(session: pytest.Session) -> None:
     config.add_cleanup(bench.close)
     # torch reads this on import. Spinning threads gain nothing here, and crawl once another program takes a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if config.option.capture != "no":  # nobody would see them but in a failure's captured output
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if config.option.collectonly or config.option.setuponly:
         return
     claims = {item.nodeid: item.name for item in session.items if takes(item, "claim")}

@@ -83,5 +83,12 @@ def _kind(item: pytest.Item) -> Literal["decisive", "exploratory", "unmarked"]:
 def _check_result(check: Check) -> CheckResult:
     effect = Estimate.of(check.effect) if check.effect else None
     return CheckResult(
-        check.label, check.rule, check.threshold, check.centre, check.method, check.verdict, effect, check.cells
+        check.label or "the effect",
+        check.rule,
+        check.threshold,
+        check.centre,
+        check.method,
+        check.verdict,
+        effect,
+        check.cells,
     )

@@ -80,7 +80,7 @@ def banners(run: Run) -> dict[str, str]:
         found["Incomplete run"] = why + missing
     if run.setup.smoke:
         found["Smoke run"] = "Gates were ignored so that every stage would run. These verdicts are not evidence."
-    if run.setup.planted:
+    if run.setup.planted and run.model:
         found["Planted model"] = (
             "This tiny model has a known truth planted in it to test the software. It shows nothing about real models."
         )

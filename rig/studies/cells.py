@@ -27,6 +27,10 @@ class Cell:
     steer: Steer | None = None
     system: str | None = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.steer, Steer | None):
+            raise InputError(f"The cell {self.name!r} takes sp.Steer(vector, layer), not {type(self.steer).__name__}.")
+
 
 @dataclass(frozen=True)
 class Function:

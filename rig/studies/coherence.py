@@ -13,7 +13,10 @@ from steerproof.stats import Check, fact
 from steerproof.studies.lab.lab import Lab, StoredAnswer
 from steerproof.studies.readwrite.selection import COHERENT_SHARE
 
-INCOHERENT = "Add smaller doses or coefficients to the profile: a rate over incoherent text says nothing of steering."
+INCOHERENT = (
+    "Read the incoherent answers, then steer more gently: lower readwrite.doses, colour.coefficients, "
+    "or your own vector's scale."
+)
 UNJUDGED = "The judge left too many answers' coherence unscored. Read its reasons; after an outage, run again."
 
 

@@ -40,7 +40,10 @@ def load_trait(name: str, home: Path) -> Trait:
         return read_trait(DATA / "traits" / f"{name}.toml")
     path = home / Path(name).expanduser()
     if not path.is_file():
-        raise InputError(f"Unknown trait {name!r}. Give one of {', '.join(shipped)}, or the path of a trait file.")
+        raise InputError(
+            f"There is no trait file {name!r}, and the shipped traits are {', '.join(shipped)}. "
+            "Check readwrite.traits in the profile that you are running."
+        )
     return read_trait_pair(path)
 
 

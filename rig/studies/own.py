@@ -1,5 +1,6 @@
 """Cells of the user's own: their vectors, questions and measure, with the studies' batching, store and report."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from steerproof.studies.cells import Bounds, Cell, CellRunner, Function, Measure
 from steerproof.studies.coherence import Coherence
 from steerproof.studies.events import Note
 from steerproof.studies.lab.lab import Lab
+from steerproof.studies.profile import PLANTED
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class OwnCells:
             )
         if len({cell.name for cell in cells}) < len(cells):
             raise InputError(f"Each cell needs a name of its own, but they are {[cell.name for cell in cells]}.")
+        self._check_toy_fits(cells)
         asked = Questions(questions, self.samples, self.sampling)
         resolved = self._measure(measure, bounds)
         coherence = Coherence(self.lab, lambda: asked.reference(self.lab, f"{resolved.name}/reference"))
@@ -61,11 +64,30 @@ class OwnCells:
         for result in results:
             self.lab.emit(result.exhibit(baseline=results[0].path))
             if (gate := result.is_coherent()).verdict != "pass":
-                self.lab.emit(Note(f"{stage}: only {gate.label}."))
+                self.lab.emit(Note(f"{resolved.name}: only {gate.label}."))
+            if callable(measure) and set(result.values) == {None}:
+                self.lab.emit(
+                    Note(f"{resolved.name} gave None for every answer of {result.cell.name}. Does it return?")
+                )
         return results
+
+    def _check_toy_fits(self, cells: Sequence[Cell]) -> None:
+        if self.lab.profile.model.name == PLANTED:
+            toy = self.lab.subject.identity
+            for steer in (cell.steer for cell in cells if cell.steer):
+                try:
+                    steer.check_fits(toy.depth, toy.width)
+                except InputError as error:
+                    raise InputError(
+                        f"{error} Size the toy with model.planted.depth and model.planted.width."
+                    ) from None
 
     def _measure(self, measure: Callable[[str, str], float | None] | Trait | str, bounds: Bounds | None) -> Measure:
         if callable(measure):
+            try:
+                inspect.signature(measure).bind("question", "answer")
+            except TypeError:
+                raise InputError("A measure takes two arguments: the question and the answer.") from None
             return Function(measure, bounds)
         if bounds not in (None, (0, 1)):
             raise InputError("A trait is measured as the rate of answers that show it, so leave `bounds` out.")

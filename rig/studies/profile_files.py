@@ -30,9 +30,11 @@ class ChosenProfile:
     profile: Profile
 
 
-def choose_profile(name: str | None, overrides: Sequence[str], home: Path) -> ChosenProfile:
-    """`home` is the folder that relative paths start from."""
-    name, why = (name, "as asked") if name else _default(home)
+def choose_profile(
+    name: str | None, overrides: Sequence[str], home: Path, targets: Sequence[str] = ()
+) -> ChosenProfile:
+    """`home` is the folder that relative paths start from, and `targets` the paths that pytest was given."""
+    name, why = (name, "as asked") if name else _default(home, targets)
     return with_overrides(name, why, _read(name, home, home, ()), overrides)
 
 
@@ -45,9 +47,11 @@ def with_overrides(name: str, why: str, settings: Settings, overrides: Sequence[
         raise InputError(f"Profile {name}: {' '.join(problems)}") from None
 
 
-def _default(home: Path) -> tuple[str, str]:
-    if (home / OWN_PROFILE).is_file():
-        return OWN_PROFILE, "this folder's own"
+def _default(home: Path, targets: Sequence[str]) -> tuple[str, str]:
+    paths = [(home / target.partition("::")[0]).resolve() for target in targets]
+    for folder in [*(folder for path in paths for folder in (path, *path.parents)), home]:
+        if (folder / OWN_PROFILE).is_file():
+            return os.path.relpath(folder / OWN_PROFILE, home), "the study's own"
     cards = hardware.gpus()
     if not cards:
         return "laptop", "there is no GPU"

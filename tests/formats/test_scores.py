@@ -75,3 +75,11 @@ def test_every_problem_in_a_score_file_is_named_with_its_line(tmp_path):
 def test_a_score_file_needs_a_measure(tmp_path):
     with pytest.raises(InputError, match="Add a column 'task_success' or 'colour_expression'"):
         read_score_file(write(tmp_path / "s.csv", f"id,score\n{A},5\n"), IDS)
+
+
+def test_cells_are_not_pooled_unasked(tmp_path):
+    path = write(tmp_path / "s.csv", "Condition,question,score\nbase,Why?,1\nsteered,Why?,9\n")
+    with pytest.raises(InputError, match=r"line 3.*where=\{'condition': 'steered'\}"):
+        read_scores(path, "score")
+    assert read_scores(path, "score", where={"Condition": "steered"}) == {"Why?": [9]}
+    assert read_scores(path, "score", pool=True) == {"Why?": [1, 9]}

@@ -107,3 +107,4 @@ def test_the_order_of_overrides_does_not_matter(tmp_path):
 def test_a_folders_own_profile_is_the_default(tmp_path):
     (tmp_path / "steerproof.toml").write_text('extends = "tiny"\nseed = 7')
     assert chosen(tmp_path, None).seed == 7
+    assert choose_profile(None, [], tmp_path.parent, [f"{tmp_path.name}/test_a.py::test_b"]).profile.seed == 7

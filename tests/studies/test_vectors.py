@@ -41,3 +41,12 @@ def test_colour_vectors_keep_their_definitions():
     difference = vectors.vector("axis", "blue") - vectors.vector("axis", "yellow")
     np.testing.assert_allclose(difference, vectors.full["blue"] - vectors.full["yellow"], atol=1e-6)
     assert vectors.project(difference)["axis"] == pytest.approx(np.linalg.norm(difference))
+
+
+def test_fewer_steps_than_rows_still_reach_the_map(monkeypatch):
+    random = np.random.default_rng(3)
+    states, questions = random.normal(size=(300, 200)), [str(row // 10) for row in range(300)]
+    targets = states[:, :1] + random.normal(size=(300, 1))
+    exact = ridge.map_gradients(states, targets, questions)
+    monkeypatch.setattr(ridge, "STEPS", 60)
+    np.testing.assert_allclose(ridge.map_gradients(states, targets, questions), exact, atol=1e-6)

@@ -44,7 +44,9 @@ class Cost:
     def assumptions(self) -> list[str]:
         gib = self.parameters * (4 if self.dtype == "float32" and not self._on_gpu else 2) / 2**30
         batch = "most of the rest of the card" if self._on_gpu else "about 2 GiB more"
-        machine = "one H100" if self._on_gpu else f"this CPU, which multiplies at {self._cpu_rate / 1e9:.0f} GFLOP/s"
+        machine = (
+            "one H100" if self._on_gpu else f"this CPU, which multiplies at {self._cpu_rate / 1e9:.0f} GFLOP/s just now"
+        )
         return [
             f"Memory: about {gib:.1f} GiB for {self.parameters / 1e9:.2f}B parameters, and {batch} for the batch.",
             f"Times are for {machine}. An answer is taken to reach its token limit or {TYPICAL_ANSWER} tokens.",

@@ -127,8 +127,13 @@ class TraitDirections:
         high, obeyed = scores > SHOWS_ABOVE, np.array([row.obeyed for row in rows])
         random = np.random.default_rng(self.lab.seed_for(self.trait.name, "controls"))
         targets = np.column_stack([scores, random.permutation(scores)])
-        questions = [row.answer.request.prompt for row in rows]
-        maps = np.stack([map_gradients(prompts[:, index], targets, questions) for index in range(len(self.layers))])
+        # Answers to one prompt share its state, so the map is fitted to their mean score.
+        by_prompt: dict[tuple[str, str], list[int]] = {}
+        for index, row in enumerate(rows):
+            by_prompt.setdefault((row.answer.request.prompt, row.path), []).append(index)
+        states = prompts[[members[0] for members in by_prompt.values()]].swapaxes(0, 1)
+        means = np.array([targets[members].mean(axis=0) for members in by_prompt.values()])
+        maps = np.stack([map_gradients(layer, means, [question for question, _ in by_prompt]) for layer in states])
         directions = {
             "persona": answers[obeyed & high].mean(axis=0) - answers[obeyed & ~high].mean(axis=0),
             "map": maps[:, 0],
