@@ -56,9 +56,8 @@ def test_it_gives_the_evidence_and_how_to_repeat_the_run(folder, run):
 
 
 def test_banners_come_first(tmp_path, run):
-    stopped = Run(
-        replace(SETUP, smoke=True, planted=True), claims=run.claims, not_reached=["test_late"], stopped="Ctrl-C"
-    )
+    setup = replace(SETUP, smoke=True, planted=True)
+    stopped = Run(setup, run.model, claims=run.claims, not_reached=["test_late"], stopped="Ctrl-C")
     text = (write_report(stopped, tmp_path) / "report.md").read_text()
     banners = text.split("\n## ")[0]
     for words in ("Incomplete run", "Ctrl-C", "test_late", "Smoke run", "shows nothing about real models"):

@@ -86,3 +86,10 @@ def test_a_models_script_stays_text(page, hostile_folder):
     page.goto((hostile_folder / "score.html").as_uri())
     assert page.locator(".answer .text").all_text_contents() == [HOSTILE] * 11
     assert page.evaluate("[window.hacked, document.images.length, document.scripts.length]") == [None, 0, 2]
+
+
+def test_a_reload_keeps_the_scores_even_if_the_browser_drops_its_storage(scoring):
+    scoring.keyboard.type("10\n20\n")
+    scoring.evaluate("localStorage.clear()")
+    scoring.reload()
+    expect(scoring.locator("#progress")).to_have_text("1 of 440 answers scored")

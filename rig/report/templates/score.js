@@ -6,6 +6,8 @@ const element = (id) => document.getElementById(id);
 const tasks = JSON.parse(element("tasks").textContent);
 const records = [...new Set(tasks.flatMap((task) => task.answers.map((answer) => answer.id)))];
 const unkept = new Map(); // what the browser refused to store
+// A second copy, in the tab's history: Chromium has been seen to lose a local file's storage on a reload.
+const typedHere = history.state ?? {};
 let current = 0;
 
 const storageKey = (id, measure) => `steerproof ${measure} ${id}`;
@@ -31,6 +33,8 @@ function keep(id, measure, text) {
     storage.setItem(key, text);
     unkept.delete(key);
   });
+  typedHere[key] = text;
+  history.replaceState(typedHere, "");
 }
 
 const isDone = (id) => MEASURES.every((measure) => scoreOf(id, measure) !== undefined);
@@ -58,8 +62,8 @@ function answerBlock({ id, text, style }) {
       const typed = input.value.trim();
       const valid = typed === "" || (/^\d+(\.\d*)?$/.test(typed) && Number(typed) <= 100);
       input.setCustomValidity(valid ? "" : "Give a number from 0 to 100.");
-      keep(id, input.name, valid ? typed : ""); // or typing 150 would leave 15 behind
       element("saved").hidden = true;
+      keep(id, input.name, valid ? typed : ""); // or typing 150 would leave 15 behind
       showProgress();
     });
   }
@@ -117,6 +121,9 @@ element("previous").addEventListener("click", () => turn(-1));
 element("next").addEventListener("click", () => turn(1));
 element("save").addEventListener("click", save);
 
+withStorage((storage) => {
+  for (const [key, text] of Object.entries(typedHere)) if (storage.getItem(key) === null) storage.setItem(key, text);
+});
 showTask(Math.max(0, tasks.findIndex((task) => !task.answers.every(({ id }) => isDone(id)))));
 showProgress();
 firstEmpty().focus();

@@ -36,7 +36,7 @@ def map_gradients(states: np.ndarray, targets: np.ndarray, questions: Sequence[s
         return (weights.reshape(-1, len(states)) @ gram).reshape(weights.shape)
 
     traces = counts * (average(gram.diagonal()) - average(predicted(trained / counts)))
-    squares, basis, along = _spectrum(lambda weights: centred(predicted(weights)), centred(targets.T))
+    squares, basis, along = _spectrum(lambda weights: centred(predicted(centred(weights))), centred(targets.T))
     shrunk = squares + traces / states.shape[1] + np.finfo(np.float32).tiny
     weights = centred(np.einsum("pfmk,fmkr->pfmr", along / (squares + PENALTIES[:, None, None, None] * shrunk), basis))
     predictions = predicted(weights)
