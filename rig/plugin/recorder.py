@@ -46,7 +46,9 @@ class Recorder:
             restore = ExitStack()
             restore.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
             self._config.add_cleanup(restore.close)
-        self._say(header(self._started))
+        if self._terminal:
+            # xdist leaves its status line open, and redraws it.
+            self._terminal.write_line("\n" * self._config.pluginmanager.has_plugin("dsession") + header(self._started))
 
     def is_open(self, nodeid: str) -> bool:
         """Whether this is a claim that has no verdict yet."""
@@ -160,10 +162,6 @@ class Recorder:
         if self.run.not_reached:
             return session.exitstatus or pytest.ExitCode.INTERRUPTED
         return INCONCLUSIVE if "inconclusive" in verdicts else session.exitstatus
-
-    def _say(self, line: str) -> None:
-        if self._terminal:
-            self._terminal.write_line(line)
 
 
 def header(started: Started) -> str:
