@@ -63,9 +63,14 @@ class Bench:
             lab.record_run(self.chosen.name)
         return lab
 
+    @property
+    def opened_lab(self) -> Lab | None:
+        """The lab if a test has needed it, without opening one."""
+        return self.__dict__.get("lab")
+
     def close(self) -> None:
-        if "lab" in self.__dict__:
-            self.lab.close()
+        if self.opened_lab:
+            self.opened_lab.close()
 
     def parametrize_traits(self, metafunc: pytest.Metafunc) -> None:
         if any("readwrite" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize") if mark.args):
@@ -82,7 +87,7 @@ class Bench:
         excused_gates(item)  # a malformed mark should not wait for the work
 
         def stops_at(gate: str, check: Check) -> bool:
-            lab = self.__dict__.get("lab")
+            lab = self.opened_lab
             if isinstance(lab, DryLab) and lab.has_invented:
                 return gate in excused_gates(item) and not self.option.steer_smoke
             return check.verdict != "pass" and not self.option.steer_smoke

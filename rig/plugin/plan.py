@@ -45,7 +45,7 @@ class Planner:
         return ("planned", "p", "PLANNED") if report.when == "call" and report.passed else None
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        lab = self._bench.__dict__.get("lab")
+        lab = self._bench.opened_lab
         work = _work(lab) if isinstance(lab, DryLab) else ["No claim needs the model."]
         terminalreporter.write_sep("=", "plan")
         for line in [*self._lines, *work, "", "What each claim can show", "-" * WIDTH, *self._powers]:

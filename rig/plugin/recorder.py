@@ -29,7 +29,6 @@ class Recorder:
         self._config = config
         self._started = started
         self._began = time.monotonic()
-        self._terminal = config.pluginmanager.get_plugin("terminalreporter")
         self._display = ProgressDisplay()
         self._guard = threading.Lock()
         self._results: dict[str, ClaimResult] = {}
@@ -46,9 +45,9 @@ class Recorder:
             restore = ExitStack()
             restore.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
             self._config.add_cleanup(restore.close)
-        if self._terminal:
+        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
             # xdist leaves its status line open, and redraws it.
-            self._terminal.write_line("\n" * self._config.pluginmanager.has_plugin("dsession") + header(self._started))
+            terminal.write_line("\n" * self._config.pluginmanager.has_plugin("dsession") + header(self._started))
 
     def is_open(self, nodeid: str) -> bool:
         """Whether this is a claim that has no verdict yet."""

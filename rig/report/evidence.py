@@ -14,6 +14,7 @@ from steerproof.studies.exhibits import (
     ShownAnswer,
     Sweep,
 )
+from steerproof.studies.readwrite.directions import NAMES as DIRECTIONS
 
 Kind = TypeVar("Kind")
 
@@ -69,9 +70,6 @@ def _merged(sweeps: list[Sweep]) -> list[Sweep]:
             null_band=(min(ends), max(ends)) if ends else None,
         )
     return list(merged.values())
-
-
-DIRECTIONS = ["persona", "map", "mean_difference", "shuffled_map", "random"]
 
 
 def direction_order(direction: str) -> tuple[int, str]:

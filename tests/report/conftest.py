@@ -7,14 +7,6 @@ from steerproof.report.folder import write_report
 from tests.report.synthetic import hostile_run, typical_run
 
 
-@pytest.fixture(scope="module", autouse=True)
-def no_job_summary():
-    """Otherwise CI's own summary would fill with made-up reports."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("GITHUB_STEP_SUMMARY", raising=False)
-        yield
-
-
 @pytest.fixture(scope="module")
 def run():
     return typical_run()
