@@ -121,10 +121,12 @@ def test_weights_changed_in_place_are_followed_but_never_stored(change, inner):
         lambda hf: setattr(hf.lm_head.weight, "data", 2 * hf.lm_head.weight.data),
         lambda hf: setattr(hf.config, "num_hidden_layers", 2),
         lambda hf: hf.bfloat16(),
+        lambda hf: setattr(hf.lm_head, "weight", torch.nn.Parameter(2 * hf.lm_head.weight)),
     ],
 )
 def test_a_change_that_the_engine_would_miss_is_refused(change):
     model = wrapped()
+    model.generate([REQUEST], 1)  # after which an untouched model gets only a glance
     change(model.hf_model)
     with pytest.raises(InputError, match="been changed"):
         model.generate([REQUEST], 3)

@@ -101,9 +101,10 @@ def test_long_rope_keeps_short_rows_on_the_tuned_path_and_turns_long_ones_as_tra
 def test_a_card_that_cannot_run_the_kernels_takes_the_plain_path(obstacle, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5) if obstacle == "card" else (9, 0))
     monkeypatch.setattr(hardware, "obstacle_to_triton", lambda: "Triton needs a C compiler")
-    weight = SimpleNamespace(device=torch.device("cuda", 0))
-    path = tuning.choose_path(SimpleNamespace(parameters=lambda: [weight], config=None), SimpleNamespace(weight=weight))
-    assert (path.description.startswith("plain path"), obstacle in path.description, path.graphs) == (True, True, False)
+    weight = SimpleNamespace(device=torch.device("cuda", 0), is_cuda=True)
+    decoder = SimpleNamespace(parameters=lambda: [weight], modules=list, config=None)
+    path = tuning.choose_path(decoder, SimpleNamespace(weight=weight))
+    assert (path.description.startswith("plain path"), obstacle in path.description, path.graphs) == (True, True, True)
 
 
 @pytest.mark.parametrize(
@@ -202,7 +203,7 @@ def test_each_vector_sits_on_its_blocks_device():
     hf, devices = toys.make_hf(device="cpu"), []
     hf.model.layers[3].to("meta")
     spread = Network(hf)
-    spread.decoder.layers[3].self_attn.forward = lambda hidden_states, **_: (hidden_states, None)
+    spread.decoder.layers[3].self_attn.forward = lambda hidden_states, **_: (hidden_states.repeat(1, 1, 2), None)
     steering = Steering([(Steer(toys.vector(0), 1),), (Steer(toys.vector(1), 3),)], spread.devices)
     batch = Batch.of([Segment(np.array([5, 6]), np.arange(2), np.array([1, 2]))], Cache(2, 2), spread.device)
     with torch.inference_mode():
@@ -229,7 +230,7 @@ def test_every_kind_of_steer_stays_inside_the_graph(name, monkeypatch):
     model, replays, replay = toys.toy(name, torch.bfloat16), [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     model.generate(toys.mixed_requests() + toys.every_intervention(), 6, 0)
-    assert len(replays) == (5 if "graphs" in model.path else 0)
+    assert len(replays) == (4 if "graphs" in model.path else 5)  # or else sampling alone is recorded, a step sooner
 
 
 @needs_gpu

@@ -67,7 +67,7 @@ def test_a_planted_fault_stops_the_run(fault, dtype, monkeypatch):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_a_fault_in_the_tuned_path_alone_moves_the_model_to_the_general_one(dtype, broken, why):
     model = Model(toys.make_hf(dtype=dtype), toys.make_tokenizer())
-    model.network.decoder.layers[2].mlp.forward = broken
+    model.network.decoder.layers[2].post_attention_layernorm.forward = broken
     assert any("moved to the slower general path" in line and why in line for line in preflight(model, 0))
     assert model.path.startswith("general path, because the tuned one failed preflight")
 

@@ -1,7 +1,5 @@
 """Cells in a script or a notebook, on the toy model."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -119,15 +117,6 @@ def test_planned_looks_compute_only_what_a_claim_has_asked_for(open_lab):
     whole, more = seen(open_lab(), questions[99::-1], 2)
     assert (whole[:25], len(whole), more) == (first, 100, False)
     assert seen(open_lab(), questions, 3)[0][:100] == whole
-
-
-def test_a_gpu_generates_small_looks_together_and_the_claim_sees_only_its_own(lab, monkeypatch):
-    _ = lab.model
-    monkeypatch.setattr("steerproof.lab.series.hardware", SimpleNamespace(gpus=lambda: ["a card"]))
-    questions = [f"Is {number} a lucky number?" for number in range(400)]
-    with lab.evaluating(Evaluation("a claim", 0)):
-        (result,) = lab.cells.using(until_decided=True, samples=3)([BASELINE], questions, is_long, bounds=(0, 1))
-        assert (len(result.scores), len(lab.models.tables().of("answers").rows())) == (25, 300)
 
 
 def test_a_second_model_is_a_cell_and_one_is_in_memory_at_a_time(lab, tmp_path, monkeypatch):

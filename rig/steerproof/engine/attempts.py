@@ -15,12 +15,12 @@ Result = TypeVar("Result")
 
 def within_memory(
     attempt: Callable[[Shapes], Result], shapes: Shapes, device: torch.device, note: Callable[[str], None]
-) -> tuple[Result, Shapes]:
-    """Each attempt starts from the first row, so that the shapes returned describe all the work."""
+) -> Result:
+    """Each attempt starts from the first row, so that its shapes describe all its work."""
     while True:
         try:
             with torch.inference_mode(), torch.cuda.device(device if device.type == "cuda" else -1):
-                return attempt(shapes), shapes
+                return attempt(shapes)
         except RuntimeError as error:
             if not _is_out_of_memory(error):
                 raise

@@ -1,6 +1,6 @@
 """One forward pass: the new tokens of many rows laid end to end, with no padding, and the cache behind them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,19 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """A copy from pinned memory does not wait for the card, so the host can prepare work while the card does it."""
     tensor = torch.from_numpy(np.ascontiguousarray(array))
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def download(tensor: Tensor) -> Callable[[], np.ndarray]:
+    """Queue a copy to the host. The result waits for that alone, so the card can go on with later work."""
+    if not tensor.is_cuda:
+        return tensor.cpu().numpy
+    copy, copied = tensor.to("cpu", non_blocking=True), torch.cuda.current_stream(tensor.device).record_event()
+
+    def wait() -> np.ndarray:
+        copied.synchronize()
+        return copy.numpy()
+
+    return wait
 
 
 @dataclass(eq=False)

@@ -50,6 +50,9 @@ class Chat:
         """A prefill begins the thought where thinking is on. Otherwise it begins the answer, even if it is empty."""
         return self._encode(self._rendered(prompt, system, prefill, thinking).text)
 
+    def prompt_bytes(self, prompt: Prompt, system: str | None, prefill: str | None, thinking: bool) -> int:
+        return len(self._rendered(prompt, system, prefill, thinking).text.encode())
+
     def encode_answer(
         self,
         prompt: Prompt,

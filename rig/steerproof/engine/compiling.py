@@ -1,9 +1,9 @@
 """Compile a model's kernels side by side, rather than one after another as each is first launched."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -33,16 +33,24 @@ class Kernel:
             self.jitted.warmup(*arguments, grid=grid, **options)[grid]  # indexing it builds the launcher
 
 
+@cache
+def start_compiler() -> list[Future[Any]]:
+    """Before its first kernel, Triton builds its driver and hashes itself. This sets both going in threads."""
+    import triton.runtime.cache
+
+    pool = ThreadPoolExecutor()
+    return [pool.submit(lambda: triton.runtime.driver.active), pool.submit(lambda: triton.runtime.cache.triton_key())]
+
+
 def compile_ahead(work: Callable[[], None]) -> None:
     """Compile every kernel that `work` launches. None of them runs, so its results are garbage."""
-    import triton
-
+    starting = start_compiler()
     noted: dict[object, Callable[[], Any]] = {}
     token = _noted.set(noted)
     try:
         work()
     finally:
         _noted.reset(token)
-    triton.runtime.driver.active.get_current_target()  # the driver must be made once, not in each thread
+    wait(starting)  # or each thread would do that again
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(lambda build: build(), noted.values()))

@@ -14,7 +14,8 @@ from steerproof.engine.prompts import Prompts, TokenRow
 from steerproof.engine.rows import Sampling, States
 from steerproof.engine.sampling import stream_key
 from steerproof.engine.shapes import Shapes
-from steerproof.engine.step import ADDRESS, CODE, POSITION, SOURCE, STEP, TARGET, Stepper
+from steerproof.engine.step import ADDRESS, CODE, COLUMNS, POSITION, SOURCE, STEP, TARGET, TOKEN, Stepper
+from steerproof.engine.unsteered import NONE, Unsteered
 
 FREE = -1
 
@@ -46,19 +47,21 @@ class Decoder:
         sampling: Sampling,
         stops: Collection[int],
         capture: Sequence[int] = (),
+        unsteered: bool = False,
     ) -> None:
         self.network, self.rows, self.stops = network, rows, list(stops)
         slots, limit = shapes.slots, sampling.max_new_tokens
         self.prompts = Prompts(network, rows, shapes, network.depth - 1)
         self.pages = Pages(self.prompts.cache, shapes.answer_pages or slots * limit, slots, limit)
         _, self.first_state = self.prompts.cache.extend(0, slots)
-        self.stepper = Stepper(network, self.prompts, slots, sampling, stops, capture)
+        self.unsteered = Unsteered(network, rows, self.prompts, self.pages, shapes.pass_tokens) if unsteered else None
+        self.stepper = Stepper(network, self.prompts, slots, sampling, stops, capture, self.unsteered)
         self.admitted = self.retired = 0
 
         # By slot.
         self.row_in = np.full(slots, FREE)
         self.prefixes: dict[int, Prefix] = {}
-        self.columns = np.zeros((ADDRESS + 1, slots), dtype=np.int64)  # of its next step
+        self.columns = np.zeros((len(COLUMNS), slots), dtype=np.int64)  # of its next step
         self.ages, self.limits, self.counts = np.zeros((3, slots), dtype=np.int64)
         self.codes, self.tokens = np.zeros((2, slots, limit + 1), dtype=np.int32)
         self.logprobs = np.zeros(slots)
@@ -90,7 +93,8 @@ class Decoder:
             self.row_in[slot], self.prefixes[slot] = index, prefix = taken
             row = self.rows[index]
             by_token, states = (row.prompt[-1], len(prefix.text), slot, 0), (prefix.state, self.first_state + slot)
-            self.columns[:, slot] = *by_token, 0, 1, *states, stream_key(row.seed), 0, 0
+            kept = self.unsteered.layers[index] if self.unsteered else NONE
+            self.columns[:, slot] = *by_token, 0, 1, *states, stream_key(row.seed), 0, 0, kept
             self.codes[slot] = self.prompts.steering.codes(row.steers, 0, self.codes.shape[1])
             self.ages[slot], self.limits[slot], self.logprobs[slot] = self.admitted, row.limit, 0
             self.admitted += 1
@@ -111,7 +115,13 @@ class Decoder:
     def _launch(self, slots: np.ndarray) -> Callable[[], np.ndarray]:
         columns = self.columns[:, slots]
         columns[CODE], columns[ADDRESS] = self.codes[slots, columns[STEP]], self.pages.addresses(slots, columns[STEP])
-        return self.stepper.launch(columns)
+        if not (prefixes := self.prompts.carried()):
+            return self.stepper.launch(columns)
+        own = [
+            self.prompts.segment(self.prefixes[slot], self.rows[self.row_in[slot]].steers, token, address)
+            for slot, token, address in zip(slots.tolist(), *columns[[TOKEN, ADDRESS], :, None], strict=True)
+        ]
+        return self.stepper.launch(columns, own + prefixes)
 
     def _advance(self, slots: np.ndarray) -> None:
         columns = self.columns
@@ -146,6 +156,8 @@ class Decoder:
                 states = States(prompt.copy(), answer / max(count, 1), last.copy())
             tokens, logprob = self.tokens[slot, :count].tolist(), float(self.logprobs[slot]) / max(count, 1)
             yield Decoded(int(self.row_in[slot]), tokens, stopped, logprob, states)
+            if self.unsteered:
+                self.unsteered.add(int(self.row_in[slot]), slot, self.prefixes[slot], tokens)
             self.prompts.finished(self.prefixes.pop(slot))
             self.pages.release(slot)
             self.row_in[slot], self.counts[slot] = FREE, 0

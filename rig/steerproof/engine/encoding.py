@@ -9,6 +9,7 @@ from steerproof.engine.rows import Continuation, Request
 from steerproof.errors import InputError
 
 LONGEST_TOKEN = 32  # characters, on average over a prompt; a longer one is refused without being tokenised
+ADDED_TOKENS = 4  # at most, by a tokenizer around a text
 
 
 class Encoder:
@@ -19,6 +20,11 @@ class Encoder:
     def to_generate(self, request: Request, limit: int) -> TokenRow:
         prompt = self.chat.encode_prompt(*self._fields(request))
         return self._fitting(TokenRow(prompt, request.steers, request.seed, limit), request.text)
+
+    def check(self, request: Request, limit: int) -> None:
+        """As `to_generate`, but a prompt that would fit at one token a byte is not tokenised."""
+        if not 0 < self.chat.prompt_bytes(*self._fields(request)) < self.context - limit - ADDED_TOKENS:
+            self.to_generate(request, limit)
 
     def to_read(self, continuation: Continuation) -> TokenRow:
         if not isinstance(continuation, Continuation):

@@ -57,7 +57,7 @@ Done = Iterator[tuple[list[Row], Output]]
 
 class GeneralNetwork:
     recurrent = padded = True
-    can_share_trunk = graphs = False
+    can_share_trunk = graphs = has_kernels = False
 
     def __init__(self, hf_model: Any, why: str) -> None:
         self.forward = Forward(hf_model)
@@ -201,7 +201,7 @@ def _runs(rows: list[Row], fits: Callable[[Row, Row], bool], most_tokens: int | 
     return runs
 
 
-def _steering(work: Pass, codes: np.ndarray) -> tuple[Steer, int]:
+def _steering(work: Pass, codes: np.ndarray) -> tuple[Steer, list[int]]:
     batches: dict[torch.device, Batch] = {}
 
     def steer(layer: int, hidden: Tensor) -> Tensor:
@@ -209,4 +209,4 @@ def _steering(work: Pass, codes: np.ndarray) -> tuple[Steer, int]:
             batches[device] = replace(work.batch, by_token=upload(codes, device).expand(4, -1), memo={})
         return work.steering.apply(layer, hidden, batches[device])
 
-    return steer, work.steering.lowest_layer(codes)
+    return steer, work.steering.layers if codes.any() else []

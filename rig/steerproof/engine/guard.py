@@ -8,6 +8,7 @@ model's results under the original's name.
 import inspect
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, partial
 from itertools import accumulate
 from typing import Any, NoReturn
@@ -55,9 +56,15 @@ class Guard:
         self._addresses = {name: _address(tensor) for name, tensor in self._tensors.items()}
         self._checksums = _checksums(self._tensors)
         self._stops = repr(hf_model.generation_config.eos_token_id)
+        # The last of them holds torch's global hooks.
+        self._holders = [*hf_model.modules(), hf_model.config.get_text_config(), nn.modules.module]
+        self._last_seen: object = None
 
     def check(self, strict: bool = False) -> None:
         """The engine shares the weights, so it follows a change made in place. `strict` refuses that too."""
+        with suppress(RuntimeError, ValueError):  # a tensor or an array has been put in another's place
+            if not strict and self._glance(copy=False) == self._last_seen:
+                return
         refuse_hooks(self._model)
         settings, tensors = dict(_settings(self._model)), dict(_tensors(self._model))
         for name, value in self._settings.items():
@@ -70,6 +77,19 @@ class Guard:
                     _refuse(f"The model's weights have been changed in memory, at {name}")
         if strict and repr(self._model.generation_config.eos_token_id) != self._stops:
             _refuse("The model's stop tokens have been changed in memory")
+        self._last_seen = self._glance(copy=True)
+
+    def _glance(self, copy: bool) -> object:
+        """Equal while nothing has been touched. Looking properly would take as long as a small batch's first token."""
+        fields = [vars(holder) for holder in self._holders]
+        if copy:
+            fields = [{name: _copied(value) for name, value in each.items()} for each in fields]
+        forwards = [getattr(type(holder), "forward", None) for holder in self._holders]
+        return fields, forwards, list(map(_address, self._tensors.values()))
+
+
+def _copied(value: Any) -> Any:
+    return value.copy() if isinstance(value, list | dict | set) else value
 
 
 def _refuse(cause: str) -> NoReturn:

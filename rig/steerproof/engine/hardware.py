@@ -19,7 +19,6 @@ DRIVERS = ("/dev/nvidiactl", "/dev/kfd")  # NVIDIA's and ROCm's
 ASK_TORCH = """import json, torch
 cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
 print(json.dumps([(card.name, card.total_memory / 2**30, card.major) for card in cards]))"""
-
 _own_cards: list[int] = []
 
 

@@ -24,6 +24,7 @@ from transformers.integrations import hub_kernels
 
 from steerproof.engine import adapters, checkpoint, families, hardware, quantised
 from steerproof.engine.chat import round_trip_fault
+from steerproof.engine.compiling import start_compiler
 from steerproof.errors import InputError
 
 DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16, "float32": torch.float32}
@@ -36,6 +37,8 @@ def load(name: str, dtype: str, revision: str | None, gpus: int, trust_remote_co
     where = placement(gpus)
     config = runnable_config(checkpoint.locate(name, revision, weights=False), trust_remote_code)
     folder = checkpoint.locate(name, revision)
+    if gpus == 1 and _cards() and not hardware.obstacle_to_triton():
+        start_compiler()
     try:
         with _explained(name), _base_alone(folder) as base:
             tokenizer = load_tokenizer(folder, config, trust_remote_code)

@@ -1,7 +1,7 @@
 """A language model that generates and reads in large batches, with its own steering and seed for each row."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from os import PathLike
@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from steerproof.engine import families, guard, loading, replay, tuning
+from steerproof.engine import families, guard, loading, replay, tuning, unsteered
 from steerproof.engine.attempts import Progress, increments, within_memory
 from steerproof.engine.chat import Chat
 from steerproof.engine.decode import Decoded, Decoder
@@ -18,13 +18,15 @@ from steerproof.engine.edits import TriedEdits
 from steerproof.engine.encoding import Encoder
 from steerproof.engine.general import GeneralNetwork
 from steerproof.engine.network import Network
+from steerproof.engine.parts import Parts
 from steerproof.engine.prompts import TokenRow, prefix_lengths
 from steerproof.engine.read import Read, Reader, Wanted
 from steerproof.engine.rows import Answer, Continuation, Generation, Reading, Request, Sampling, check_layer
-from steerproof.engine.shapes import Shapes, plan_decoding, plan_reading, shard_rows
+from steerproof.engine.shapes import Shapes, plan_decoding, plan_reading, reading_rows, shard_rows
+from steerproof.engine.steering import Steers
 from steerproof.errors import InputError
 
-METHOD = "2"  # raise it with any change to the schedule or the arithmetic: old shards then no longer replay
+METHOD = "3"  # raise it with any change to the schedule or the arithmetic: old shards then no longer replay
 
 
 class Model:
@@ -97,25 +99,41 @@ class Model:
         capture: Sequence[int] = (),
         shapes: dict[str, Any] | None = None,
         progress: Progress | None = None,
+        unsteered_too: bool = False,
+        on_part: Callable[[dict[int, Answer], dict[str, Any]], None] = lambda answers, shapes: None,
     ) -> Generation:
-        """Generate one shard. The same requests with the result's `shapes` give the same text, bit for bit."""
+        """Generate one shard. The same requests with the result's `shapes` give the same text, bit for bit.
+
+        `on_part` hears of a long shard's first answers, by their index, while the rest are still to come.
+        """
         limit, layers, report = sampling.max_new_tokens, self._layers(capture), increments(progress)
         if not (rows := self._checked([self._encoder.to_generate(request, limit) for request in requests])):
             return Generation([], {})
         self._guard.check()
         network = self._network_for(rows)
+        scores = unsteered_too and unsteered.can_score(network) and any(map(unsteered.is_steered_late, rows))
 
-        def attempt(plan: Shapes) -> list[Answer]:
-            decoded = Decoder(network, rows, plan, sampling, self._stop_tokens(), layers).run(report)
-            answers = {one.row: self._answer(requests[one.row], one) for one in decoded}
-            return [answers[index] for index in range(len(rows))]
+        def attempt(plan: Shapes) -> Generation:
+            decoder = Decoder(network, rows, plan, sampling, self._stop_tokens(), layers, scores)
+            parts = Parts(decoder.prompts.order, network.device.type, lambda part: on_part(part, asdict(plan)))
+            answers: dict[int, Answer] = {}
+
+            def after_step(done: float) -> None:
+                report(done)
+                if len(answers) < len(rows):
+                    parts.offer(answers)
+
+            for one in decoder.run(after_step):
+                answers[one.row] = self._answer(requests[one.row], one)
+            logprobs = decoder.unsteered.logprobs() if decoder.unsteered else {}
+            return Generation([answers[index] for index in range(len(rows))], asdict(plan), logprobs)
 
         if shapes is None:
-            plan = plan_decoding(network, prefix_lengths(rows), len(rows), limit, self.batch)
+            more_bytes = unsteered.token_bytes(network) if scores else 0
+            plan = plan_decoding(network, prefix_lengths(rows), len(rows), limit, self.batch, more_bytes)
         else:
             plan = Shapes.from_json(shapes)
-        answers, plan = within_memory(attempt, plan, network.device, self.on_note)
-        return Generation(answers, asdict(plan))
+        return within_memory(attempt, plan, network.device, self.on_note)
 
     def read(
         self,
@@ -151,7 +169,9 @@ class Model:
 
     def check(self, requests: Sequence[Request], max_new_tokens: int) -> None:
         """Raise InputError for a request that could not run, without running any."""
-        self._checked([self._encoder.to_generate(request, max_new_tokens) for request in requests])
+        for request in requests:
+            self._encoder.check(request, max_new_tokens)
+        self._check_steers(request.steers for request in requests)
 
     def check_unchanged(self) -> None:
         """Raise InputError if the model has been hooked or changed in any way since it was wrapped."""
@@ -162,8 +182,12 @@ class Model:
         self.network = self._general(why)
 
     def shard_rows(self, max_new_tokens: int) -> int:
-        """Rows enough to keep this kind of card busy for a minute or so."""
+        """Answers enough to keep this kind of card busy for a minute or so."""
         return shard_rows(self.network, max_new_tokens)
+
+    def reading_rows(self, tokens: int) -> int:
+        """Likewise for readings of this length."""
+        return reading_rows(self.network, tokens)
 
     def encode_answer(self, text: str) -> list[int]:
         return self.chat.encode_text(text)
@@ -196,11 +220,14 @@ class Model:
         return self.network if self.network.padded or longest <= self.network.longest_row else self._for_long_rows
 
     def _checked(self, rows: list[TokenRow]) -> list[TokenRow]:
-        steers = dict.fromkeys(steer for steers in dict.fromkeys(row.steers for row in rows) for steer in steers)
+        self._check_steers(row.steers for row in rows)
+        return rows
+
+    def _check_steers(self, by_row: Iterable[Steers]) -> None:
+        steers = dict.fromkeys(steer for steers in dict.fromkeys(by_row) for steer in steers)
         for steer in steers:
             steer.check_fits(self.depth, self.width)
         self._edits.check(steers, self.network.devices, self.network.dtype)
-        return rows
 
     def _read(self, rows: list[TokenRow], wanted: Wanted, progress: Progress | None, counted: int) -> list[Read]:
         """`progress` adds up to `counted`."""
@@ -211,7 +238,7 @@ class Model:
         plan = plan_reading(network, prefix_lengths(rows), [len(row.answer) for row in rows], self.batch)
         return within_memory(
             lambda plan: Reader(network, rows, plan, wanted).run(report), plan, network.device, self.on_note
-        )[0]
+        )
 
     def _ordinary_states(self) -> np.ndarray:
         """[layer, token, width], for a few tokens of plain text."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import sdpa_kernel
 from torch.utils._pytree import tree_map_only
 from transformers import AttentionInterface
 
@@ -21,7 +22,7 @@ from steerproof.engine.steering import Steering
 from steerproof.engine.trunk import Trunk, leaders_first, trunks_of
 from steerproof.engine.twin import twin_of
 
-Observer = Callable[[int, Tensor], None]  # a layer, and its output after steering: [token, width]
+Observer = Callable[[int, Tensor], None]  # a layer, and its output: [token, width]
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,12 @@ class Pass:
 
     batch: Batch
     steering: Steering
-    observe: Observer | None = None
+    observe: Observer | None = None  # after steering
     last_layer: int | None = None  # stop after it, where no logits are wanted
     keys_only: bool = False  # or already once its keys are in the cache
     trunks: Mapping[int, Trunk] = field(default_factory=dict)  # by layer
+    before_steering: Observer | None = None
+    start: tuple[int, Tensor] | None = None  # a layer and its output, where only the blocks above it are to run
 
 
 class _DeepEnough(Exception):
@@ -62,7 +65,7 @@ class Network:
 
         path = choose(self.decoder, self.head)
         self.path, self.graphs, self.block_mass = path.description, path.graphs, path.block_mass
-        self._has_kernels = path.attention is not attention
+        self.has_kernels = path.attention is not attention
         # transformers builds no mask for an attention function that it does not know. Its sdpa ignores a soft cap.
         caps = self.config._attn_implementation != "sdpa"
         name = f"{path.attention.__name__.replace('.', '_')}_{caps}"
@@ -78,7 +81,7 @@ class Network:
     def run(self, work: Pass) -> Tensor:
         """The final norm's output, [token, width]; empty where the pass stops at `last_layer`."""
         tokens, positions = work.batch.tokens[None], work.batch.positions[None]
-        with contextlib.suppress(_DeepEnough):
+        with contextlib.suppress(_DeepEnough), sdpa_kernel(attention.BACKENDS):
             return self.decoder(input_ids=tokens, position_ids=positions, use_cache=False, work=work)[0][0]
         return torch.empty(0)
 
@@ -90,7 +93,7 @@ class Network:
 
     def warm_up(self) -> None:
         """Compile any kernels and run a token, so that a rewiring that does not fit the model fails now."""
-        if self._has_kernels and self.device.type == "cuda":
+        if self.has_kernels and self.device.type == "cuda":
             compile_ahead(self._launch_every_kernel)
         _ = self.cache_bytes
 
@@ -113,9 +116,12 @@ class Network:
         self.block_mass(self.logits(hidden), 1.0)
 
 
-def lay_out(network: Network, segments: Sequence[Segment], cache: Cache, steering: Steering) -> tuple[Pass, list[int]]:
-    """A pass over the segments, and the index in it of each one's first token."""
-    order, leaders = leaders_first(segments) if network.can_share_trunk else (list(range(len(segments))), [])
+def lay_out(
+    network: Network, segments: Sequence[Segment], cache: Cache, steering: Steering, share: bool = True
+) -> tuple[Pass, list[int]]:
+    """A pass over the segments, and the index in it of each one's first token. Unless they `share`, in that order."""
+    shares = share and network.can_share_trunk
+    order, leaders = leaders_first(segments) if shares else (list(range(len(segments))), [])
     ordered = [segments[index] for index in order]
     batch = Batch.of(ordered, cache, network.device)
     firsts = dict(zip(order, np.cumsum([0, *map(len, ordered[:-1])]).tolist(), strict=True))
@@ -159,30 +165,33 @@ def _run_on(forward: Callable[[Tensor], Tensor], device: torch.device, hidden: T
 
 
 def _run_block(
-    forward: Callable[..., Any],
+    forward: Callable[..., Tensor],
     layer: int,
     device: torch.device,
     steer: Callable[..., Tensor],
     *args: Any,
     work: Pass,
     **kwargs: Any,
-) -> Any:
+) -> Tensor:
+    if work.start and layer <= work.start[0]:
+        return work.start[1]
     batch, trunk, is_last = work.batch.to(device), work.trunks.get(layer), layer == work.last_layer
     if batch is not work.batch:
         args, kwargs = _map_tensors(lambda tensor: tensor.to(device), args, kwargs)
     if trunk:
         args, kwargs = _map_tensors(lambda tensor: tensor[:, : len(trunk.batch.tokens)], args, kwargs)
     part = trunk.batch.to(device) if trunk else batch
-    output = forward(*args, batch=part, keys_only=is_last and work.keys_only, **kwargs)
-    hidden = output[0] if isinstance(output, tuple) else output
+    hidden = forward(*args, batch=part, keys_only=is_last and work.keys_only, **kwargs)
     if trunk:
         hidden = hidden.index_select(1, trunk.origin.to(device))
+    if work.before_steering:
+        work.before_steering(layer, hidden[0])
     hidden = work.steering.apply(layer, hidden, batch, steer)
     if work.observe:
         work.observe(layer, hidden[0])
     if is_last:
         raise _DeepEnough
-    return (hidden, *output[1:]) if isinstance(output, tuple) else hidden
+    return hidden
 
 
 def _map_tensors(change: Callable[[Tensor], Tensor], args: Any, kwargs: dict[str, Any]) -> Any:

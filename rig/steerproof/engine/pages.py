@@ -20,6 +20,7 @@ class Pages:
         self.most = pages_for(limit)
         pages = max(self.most, min(pages, slots * self.most))
         first, _ = cache.extend(pages * PAGE, 0)
+        self.span = range(first, first + pages * PAGE)  # of addresses
         self.free = FreeList(first + PAGE * np.arange(pages))
         self.guaranteed = min(GUARANTEED, pages // self.most)
         self.first_addresses = np.zeros((slots, self.most), dtype=np.int64)

@@ -147,7 +147,9 @@ def _disagreements(model: Model, cases: list[Case]) -> dict[str, str]:
     together = read(plain + zeroed + steered)
     # Fewer slots than rows, so slots are used again.
     shapes = asdict(Shapes(slots=3, pass_tokens=4096, prompt_places=4096, prompt_states=3))
-    decoded = model.decode(steered, Sampling(ANSWER_TOKENS, 1.0), capture=range(model.depth), shapes=shapes).answers
+    sampling = Sampling(ANSWER_TOKENS, 1.0)
+    generation = model.decode(steered, sampling, capture=range(model.depth), shapes=shapes, unsteered_too=True)
+    decoded = generation.answers
 
     found: dict[str, str] = {}
     for index, (case, request) in enumerate(zip(cases, steered, strict=True)):
@@ -156,12 +158,17 @@ def _disagreements(model: Model, cases: list[Case]) -> dict[str, str]:
         expected[:, -1] = steer_by_hand(request.steers, case.layer, model.depth, expected[:, -1], [0, ANSWER_TOKENS])
         arrival = _error(moved.states[:2, : case.layer + 1], expected.numpy())
         generated = _plain(model, request, decoded[index].token_ids)
+        unsteered = 0.0
+        if index in generation.unsteered:
+            unsteered_pass = _plain(model, plain[index], decoded[index].token_ids)
+            unsteered = _gap(replace(unsteered_pass, logprob=generation.unsteered[index]), unsteered_pass)
         for claim, error, tolerance in (
             ("a zero vector changes nothing", _gap(zero, base), tight),
             ("an intervention arrives whole, and no earlier", arrival, tight),
             ("a row is the same alone and in a batch", _gap(base, alone[index]), loose),
             ("reading agrees with a plain forward pass", _gap(moved, _plain(model, request, answer)), loose),
             ("decoding agrees with a plain forward pass", _gap(Result.of(decoded[index]), generated), loose),
+            ("a steered answer's unsteered loss agrees with a plain forward pass", unsteered, loose),
         ):
             if not error <= tolerance and case.kind not in found:
                 found[case.kind] = (

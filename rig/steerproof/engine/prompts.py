@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -18,6 +18,7 @@ from steerproof.errors import SteerproofError
 
 # A recurrent model needs a pass and a whole state for each shared part, so only a few long ones pay.
 SHORTEST_SHARED, SHARED_LEVELS = 48, 2
+FEW_TOKENS = {True: 256, False: 2048}  # on a CPU or not: too few for a pass of their own
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Prompts:
 
     def __init__(self, network: Network, rows: Sequence[TokenRow], shapes: Shapes, last_layer: int) -> None:
         self.network, self.pass_tokens, self.last_layer = network, shapes.pass_tokens, last_layer
-        order = running_order(rows)
+        self.order = order = running_order(rows)
         self.steering = Steering((rows[index].steers for index in order), network.devices)
         groups = [list(group) for _, group in groupby(order, key=lambda index: rows[index].prefix_key)]
         sharing = (SHORTEST_SHARED, 0 if network.padded else SHARED_LEVELS) if network.recurrent else (1, math.inf)
@@ -79,6 +80,10 @@ class Prompts:
                 part.unfinished += len(group)
         self.ready: deque[tuple[int, Prefix]] = deque()
         self.idle: dict[Prefix, None] = {}  # in the cache for later rows alone, and so the first to make room
+
+        self.before_pass: Callable[[], None] = lambda: None
+        self._carried: list[Segment] = []
+        self._may_carry = 0 if network.recurrent else FEW_TOKENS[network.device.type == "cpu"] - len(rows)
 
         self.longest = max(len(row.prompt) for row in rows)
         states = shapes.prompt_states + SHARED_LEVELS if network.recurrent else 0
@@ -94,6 +99,19 @@ class Prompts:
 
     def take(self) -> tuple[int, Prefix] | None:
         return self.ready.popleft() if self.peek() else None
+
+    def carried(self) -> list[Segment]:
+        """A small shard's prefixes are not computed yet: the first pass that needs them must run these as well."""
+        segments, self._carried = self._carried, []
+        return segments
+
+    def segment(self, prefix: Prefix, steers: Steers, inputs: Sequence[int], addresses: np.ndarray) -> Segment:
+        """A row from its last prompt token on, with the addresses of those tokens."""
+        tokens, early = prefix.text.T
+        codes = self.steering.codes(steers, 0, len(inputs))
+        lowest = min(self.steering.lowest_layer(early), self.steering.lowest_layer(codes))
+        whole = np.concatenate([tokens, inputs]), np.concatenate([prefix.addresses, addresses])
+        return Segment(*whole, codes, prefix.state, SCRATCH, lowest)
 
     def started(self, prefix: Prefix) -> None:
         for part in prefix.lineage():
@@ -140,7 +158,11 @@ class Prompts:
             used, latest = used + tokens, prefix.text[:, 0]
             self.ready.extend((index, prefix) for index in group)
             self.upcoming.popleft()
+        if not self.upcoming and used < self._may_carry:
+            self._carried = passes.pop(0, [])
+        self._may_carry = 0
         for _, segments in sorted(passes.items()):
+            self.before_pass()
             work, _ = lay_out(self.network, segments, self.cache, self.steering)
             self.network.run(replace(work, last_layer=self.last_layer, keys_only=True))
 

@@ -1,6 +1,6 @@
 """Teacher-forced passes over given answers: their states, their log-probabilities, and their drift under steering."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from steerproof.engine.batch import SCRATCH, Segment, upload
+from steerproof.engine.batch import download, upload
 from steerproof.engine.network import Network, lay_out
 from steerproof.engine.prefixes import Prefix
 from steerproof.engine.prompts import Prompts, TokenRow
@@ -51,12 +51,16 @@ class Reader:
         self.first_address, _ = self.prompts.cache.extend(self.room, 0)
 
     def run(self, report: Callable[[float], None]) -> list[Read]:
+        """Each pass is queued before the last one's results are awaited, so that a card does not wait for the host."""
         done: dict[int, Read] = {}
-        while taken := self._take():
-            done.update(zip((index for index, _ in taken), self._read(taken), strict=True))
+        collect: Callable[[], dict[int, Read]] = dict
+        while len(done) < len(self.rows):
+            taken = self._take()
+            collect, earlier = self._read(taken) if taken else dict, collect
             for _, prefix in taken:
                 self.prompts.started(prefix)
                 self.prompts.finished(prefix)
+            done |= earlier()
             report(len(done))
         return [done[index] for index in range(len(self.rows))]
 
@@ -76,37 +80,29 @@ class Reader:
     def _text(self, index: int) -> object:
         return self.rows[index].prompt, self.inputs[index]
 
-    def _read(self, taken: list[Taken]) -> Iterator[Read]:
+    def _read(self, taken: list[Taken]) -> Callable[[], dict[int, Read]]:
         network, wanted = self.network, self.wanted
         rows = [self.rows[index] for index, _ in taken]
         # Choices that differ in their last token alone are one segment.
         keys = [(prefix, self.inputs[index], self.rows[index].steers) for index, prefix in taken]
-        segments, used = {}, 0
-        for (prefix, inputs, steers), row in dict(zip(keys, rows, strict=True)).items():
-            segments[prefix, inputs, steers] = self._segment(prefix, inputs, row, used)
-            used += len(inputs)
-        work, firsts = lay_out(network, list(segments.values()), self.prompts.cache, self.prompts.steering)
-        start_of = dict(zip(segments, firsts, strict=True))
+        segments, address = {}, self.first_address
+        for prefix, inputs, steers in dict.fromkeys(keys):
+            addresses = address + np.arange(len(inputs))
+            segments[prefix, inputs, steers] = self.prompts.segment(prefix, steers, inputs, addresses)
+            address += len(inputs)
+        laid = [*segments.values(), *self.prompts.carried()]
+        work, firsts = lay_out(network, laid, self.prompts.cache, self.prompts.steering)
+        start_of = dict(zip(segments, firsts, strict=False))
         starts = [start_of[key] for key in keys]
 
         sums: dict[int, Tensor] = {}
         observe = self._observer(rows, starts, sums) if wanted.layers else None
         hidden = network.run(replace(work, observe=observe, last_layer=None if wanted.logits else self.last_layer))
         nothing = [None] * len(rows)
-        return map(
-            Read,
-            self._logprobs(hidden, rows, starts) if wanted.logprob or wanted.candidates else nothing,
-            self._states(sums, rows) if wanted.layers else nothing,
-            self.drift.measure(hidden, rows, starts) if self.drift else nothing,
-        )
-
-    def _segment(self, prefix: Prefix, inputs: tuple[int, ...], row: TokenRow, used: int) -> Segment:
-        steering = self.prompts.steering
-        tokens, early = prefix.text.T
-        codes = steering.codes(row.steers, 0, len(inputs))
-        addresses = np.concatenate([prefix.addresses, self.first_address + used + np.arange(len(inputs))])
-        lowest = min(steering.lowest_layer(early), steering.lowest_layer(codes))
-        return Segment(np.concatenate([tokens, inputs]), addresses, codes, prefix.state, SCRATCH, lowest)
+        logprobs = self._logprobs(hidden, rows, starts) if wanted.logprob or wanted.candidates else lambda: nothing
+        states = self._states(sums, rows) if wanted.layers else lambda: nothing
+        drifts = self.drift.measure(hidden, rows, starts) if self.drift else nothing
+        return lambda: dict(zip((index for index, _ in taken), map(Read, logprobs(), states(), drifts), strict=True))
 
     def _observer(
         self, rows: list[TokenRow], starts: list[int], sums: dict[int, Tensor]
@@ -125,22 +121,24 @@ class Reader:
 
         return observe
 
-    def _logprobs(self, hidden: Tensor, rows: list[TokenRow], starts: list[int]) -> list[np.ndarray]:
+    def _logprobs(self, hidden: Tensor, rows: list[TokenRow], starts: list[int]) -> Callable[[], list[np.ndarray]]:
         candidates = self.wanted.candidates
         targets = [np.array(candidates or row.answer, dtype=np.int64) for row in rows]
         at = [start + np.arange(len(each)) * (not candidates) for start, each in zip(starts, targets, strict=True)]
-        values = log_probabilities(self.network, hidden, np.concatenate(at), np.concatenate(targets))
-        by_row = np.split(values, np.cumsum([len(each) for each in targets])[:-1])
-        for row, each in zip(rows, by_row, strict=True):
-            if not np.isfinite(each).all():
-                raise row.not_finite("logits")
-        return by_row
+        wait = log_probabilities(self.network, hidden, np.concatenate(at), np.concatenate(targets))
+        ends = np.cumsum([len(each) for each in targets])[:-1]
+        return lambda: _finite(np.split(wait(), ends), rows, "logits")
 
-    def _states(self, sums: dict[int, Tensor], rows: list[TokenRow]) -> list[States]:
-        stacked = torch.stack([sums[layer] for layer in self.wanted.layers], dim=1).unflatten(0, (-1, 3))
-        if not (finite := stacked.isfinite().flatten(1).all(1)).all():
-            raise rows[int(finite.int().argmin())].not_finite("states")
-        return [
+    def _states(self, sums: dict[int, Tensor], rows: list[TokenRow]) -> Callable[[], list[States]]:
+        wait = download(torch.stack([sums[layer] for layer in self.wanted.layers], dim=1).unflatten(0, (-1, 3)))
+        return lambda: [
             States(prompt.copy(), answer / max(1, len(row.answer)), last.copy())
-            for row, (prompt, answer, last) in zip(rows, stacked.cpu().numpy(), strict=True)
+            for row, (prompt, answer, last) in zip(rows, _finite(list(wait()), rows, "states"), strict=True)
         ]
+
+
+def _finite(by_row: list[np.ndarray], rows: list[TokenRow], what: str) -> list[np.ndarray]:
+    for row, values in zip(rows, by_row, strict=True):
+        if not np.isfinite(values).all():
+            raise row.not_finite(what)
+    return by_row

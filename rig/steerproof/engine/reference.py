@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import sdpa_kernel
 
+from steerproof.engine.attention import BACKENDS
 from steerproof.engine.deltanet import reference_prefill
 from steerproof.engine.families import blocks_of
 from steerproof.engine.rows import Edit, Intervention
@@ -52,7 +54,7 @@ def plain_forward(
     handles = [block.register_forward_hook(partial(hook, layer)) for layer, block in enumerate(blocks)]
     training = hf_model.training
     try:
-        with torch.no_grad(), reference_prefill(hf_model):
+        with torch.no_grad(), sdpa_kernel(BACKENDS), reference_prefill(hf_model):
             tokens = torch.tensor([[*prompt, *answer]], device=hf_model.get_input_embeddings().weight.device)
             logits = hf_model.eval()(tokens, use_cache=False).logits[0, last:].float()
     finally:

@@ -76,3 +76,5 @@ class Generation:
 
     answers: list[Answer]
     shapes: dict[str, Any]  # plain JSON, meaningful to the engine alone
+    # By row, where it was asked for and came cheaply: Answer.logprob of the same tokens with no steering.
+    unsteered: dict[int, float] = field(default_factory=dict, compare=False)

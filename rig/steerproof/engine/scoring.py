@@ -1,23 +1,28 @@
 """What follows from a pass's next-token distributions. Logits are held for a few hundred tokens at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from steerproof.engine.batch import upload
+from steerproof.engine.batch import download, upload
 from steerproof.engine.network import Network
 from steerproof.engine.prompts import TokenRow
 
 Text = tuple[tuple[int, ...], tuple[int, ...]]  # a prompt and its answer
 
 
-def log_probabilities(network: Network, hidden: Tensor, at: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Of each target, as the token after the pass's token `at`. Each distribution is computed once."""
+def log_probabilities(
+    network: Network, hidden: Tensor, at: np.ndarray, targets: np.ndarray
+) -> Callable[[], np.ndarray]:
+    """Of each target, as the token after the pass's token `at`. Each distribution is computed once.
+
+    The work is only queued, and the result waits for it.
+    """
     if not len(at):
-        return np.zeros(0)
+        return lambda: np.zeros(0)
     order = at.argsort(kind="stable")
     tokens, which = np.unique(at[order], return_inverse=True)
     wanted, pairs = upload(tokens, hidden.device), upload(np.stack([which, targets[order]]), network.head.weight.device)
@@ -28,9 +33,8 @@ def log_probabilities(network: Network, hidden: Tensor, at: np.ndarray, targets:
         rows = rows - first
         scores.append(logits[rows, columns] - network.block_mass(logits, 1.0).logsumexp(-1)[rows])
         first += len(part)
-    values = np.empty(len(at))
-    values[order] = torch.cat(scores).cpu().numpy()
-    return values
+    wait = download(torch.cat(scores))
+    return lambda: wait().astype(float)[order.argsort()]
 
 
 class Drift:

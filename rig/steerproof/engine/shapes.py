@@ -12,12 +12,13 @@ from steerproof.errors import InputError
 
 GIB = 2**30
 # Past these, a larger batch is no faster for each token.
-SLOTS = {"cpu": 256, "cuda": 3072}
+SLOTS = {"cpu": 256, "cuda": 4096}
 PASS_TOKENS = {"cpu": 1024, "cuda": 8192}
 PADDED_PASS_TOKENS = 4096  # the general path holds the logits of a whole pass
 GROWTH = 3  # a pass may be so many times as long, to keep rows together that share their lower blocks
-TYPICAL_ANSWER = 256  # tokens
-SHARD_ROWS = 4096  # at most, on a GPU
+TYPICALLY_HELD = 128  # tokens a row at the fullest moment, by which many short answers have left
+SHARD_ROWS = {"cpu": 512, "cuda": 4096}  # at most
+OPERATIONS_A_MINUTE = {"cpu": 10**13, "cuda": 2 * 10**16}  # on two cores, and on a card half as fast as an H100
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,12 @@ class Shapes:
         return Shapes(slots, *others)
 
 
-def plan_decoding(network: Network, prompts: Sequence[int], rows: int, limit: int, cap: int | None) -> Shapes:
-    """`prompts` has the length of each distinct prompt."""
+def plan_decoding(
+    network: Network, prompts: Sequence[int], rows: int, limit: int, cap: int | None, more_bytes: int = 0
+) -> Shapes:
+    """`prompts` has the length of each distinct prompt. `more_bytes` are needed for each token, besides its keys."""
     kind, room = _kind(network), _cache_room(network)
-    token, state = network.cache_bytes
+    token, state = network.cache_bytes[0] + more_bytes, network.cache_bytes[1]
     most = min(rows, SLOTS[kind], cap or rows)
     if network.padded:  # each row has a copy of its prompt, as long as the longest
         slots = _even(rows, min(most, room // max(1, token * (limit + 1 + max(prompts)) + state)))
@@ -61,7 +64,7 @@ def plan_decoding(network: Network, prompts: Sequence[int], rows: int, limit: in
     def row_bytes(pages: int) -> int:
         return max(1, token * (PAGE * pages + share) + state)
 
-    longest, typical = pages_for(limit), pages_for(min(limit, TYPICAL_ANSWER))
+    longest, typical = pages_for(limit), pages_for(min(limit, TYPICALLY_HELD))
     slots = max(1, min(most, room // row_bytes(longest)))
     slots = _even(rows, slots) if kind == "cpu" else slots
     pages = slots * longest
@@ -86,13 +89,18 @@ def plan_reading(network: Network, prompts: Sequence[int], answers: Sequence[int
 
 
 def shard_rows(network: Network, limit: int) -> int:
-    """About a minute's work, which is what a kill may lose."""
+    """Of answers. On a CPU it is about a minute's work. A card's shard is stored in parts, if it takes longer."""
     if _kind(network) == "cpu":
-        operations = 2 * sum(weight.numel() for weight in network.weights) * (limit + 16)
-        return max(8, min(512, 10**13 // operations))  # on two cores
+        return reading_rows(network, limit + 16)
     # Each slot is filled several times, so that the last long answers are a small part of the whole.
     slots = plan_decoding(network, [128] * SLOTS["cuda"], SLOTS["cuda"], limit, None).slots
-    return min(SHARD_ROWS, 8 * slots)
+    return min(SHARD_ROWS["cuda"], 8 * slots)
+
+
+def reading_rows(network: Network, tokens: int) -> int:
+    """So many rows of this length are about a minute's work, which is what a kill may lose."""
+    kind, operations = _kind(network), 2 * sum(weight.numel() for weight in network.weights) * tokens
+    return max(8, min(SHARD_ROWS[kind], OPERATIONS_A_MINUTE[kind] // operations))
 
 
 def _even(rows: int, slots: int) -> int:

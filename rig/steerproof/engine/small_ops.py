@@ -1,10 +1,13 @@
-"""A block's small operations for a CPU, in fewer passes over memory than transformers makes. See kernels.py."""
+"""A block's small operations in plain torch, in fewer calls and passes than transformers makes. See kernels.py."""
 
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor
 from torch.nn.functional import gelu, pad, silu
+
+FEW = 2**14  # elements; with so few, a CPU spends longer on the calls than on the arithmetic
 
 
 def in_fours(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -19,23 +22,30 @@ def in_fours(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 def rms_norm(weight: Tensor, eps: float, offset: int, rounds: bool, x: Tensor, gate: Tensor | None = None) -> Tensor:
-    length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
-    normed = x * (length * length).div_(x.shape[-1]).add_(eps).rsqrt_()
-    if rounds:
-        normed = normed.to(x.dtype)
+    if x.is_cpu and x.numel() > FEW:  # torch's own makes more passes there
+        length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
+        normed = x * (length * length).div_(x.shape[-1]).add_(eps).rsqrt_()
+        normed = normed.to(x.dtype) if rounds else normed
+    else:
+        normed = torch.rms_norm(x if rounds else x.float(), x.shape[-1:], None, eps)
     normed *= weight.float() + offset if offset else weight
-    return (normed if gate is None else normed * silu(gate.float())).to(x.dtype)
+    if gate is not None:
+        normed = normed * silu(gate.float())
+    return normed if normed.dtype == x.dtype else normed.to(x.dtype)
 
 
 def rotate(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
-    half = cos.shape[-1] // 2
-    cos, sin = cos[..., :half], sin[..., :half]
-    for heads in (q, k):
-        low, high = heads[..., :half], heads[..., half : 2 * half]
-        carried = low * sin
-        low.mul_(cos).addcmul_(high, sin, value=-1)
-        torch.addcmul(carried, high, cos, out=high)
+    dim = cos.shape[-1]
+    sin = sin * _signs(dim, sin.dtype, sin.device)
+    for heads in (q, k) if dim == q.shape[-1] else (q[..., :dim], k[..., :dim]):
+        turned = heads.roll(dim // 2, -1)
+        heads.mul_(cos).addcmul_(turned, sin)
     return q, k
+
+
+@cache
+def _signs(dim: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor([-1, 1], dtype=dtype, device=device).repeat_interleave(dim // 2)
 
 
 def gated(activation: str, gate: Tensor, up: Tensor) -> Tensor:

@@ -76,6 +76,7 @@ class Steering:
         self._rounds: dict[int, list[Round]] = defaultdict(list)
         for (layer, _), by_code in sorted(rounds.items()):
             self._rounds[layer].append(_round(by_code, len(codes), layer, devices))
+        self.layers = list(self._rounds)  # those with any steering, upwards
 
     def codes(self, steers: Steers, start: int, stop: int) -> np.ndarray:
         """For a row's tokens in that range, where 0 is the last prompt token."""

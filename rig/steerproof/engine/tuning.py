@@ -27,6 +27,8 @@ NORMS = {
     **{f"{name}RMSNormGated": (0, True) for name in ("Qwen3_5", "Qwen3_5Moe")},
 }
 ACTIVATIONS = {"SiLU": "silu", "SiLUActivation": "silu", "GELUTanh": "gelu"}
+# Blocks that add attention and then an MLP to the stream, each from a norm of it, and do nothing else.
+PRE_NORM = tuple(f"{name}DecoderLayer" for name in ("Llama", "Mistral", "Qwen2", "Qwen3", "SmolLM3"))
 SIBLINGS = (("q_proj", "k_proj", "v_proj"), ("in_proj_b", "in_proj_a"))
 JOIN_BELOW = 64 * 2**20  # bytes; larger products fill the card alone
 
@@ -60,7 +62,7 @@ def choose_path(decoder: Any, head: Any) -> Path:
                 module.forward = partial(small_ops.in_fours, module.forward)
         return Path("tuned CPU path: packed rows, shared prefixes")
     if obstacle := _obstacle_to_kernels(decoder.config, devices):
-        return Path(f"plain path, because {obstacle}")
+        return plain_path(decoder, head, obstacle)
     return kernel_path(decoder, head)
 
 
@@ -77,21 +79,17 @@ def _obstacle_to_kernels(config: Any, devices: set[torch.device]) -> str | None:
     return hardware.obstacle_to_triton()
 
 
+def plain_path(decoder: Any, head: Any, obstacle: str) -> Path:
+    devices = {weight.device for weight in (*decoder.parameters(), head.weight)}
+    # transformers' delta rule may tune itself, which cannot be recorded.
+    graphs = _fuse_for_card(decoder, small_ops) and not any(map(deltanet.is_deltanet, decoder.modules()))
+    return Path(f"plain path, because {obstacle}", graphs=graphs and len(devices) == 1 and head.weight.is_cuda)
+
+
 def kernel_path(decoder: Any, head: Any) -> Path:
     from steerproof.engine import kernels, kernels_attention, kernels_deltanet
 
-    fuse(decoder, kernels)
-    graphs = head.weight.is_cuda
-    for module in decoder.modules():
-        for names in SIBLINGS:
-            linears: list[Any] = [getattr(module, name, None) for name in names]
-            if all(type(one) is nn.Linear for one in linears) and sum(x.weight.nbytes for x in linears) < JOIN_BELOW:
-                Joined(linears).install()
-        if type(module).__name__.endswith("Experts"):
-            if (activation := _activation(module)) and experts.can_group(module):
-                module.forward = partial(experts.forward, module, partial(kernels.gated, activation))
-            else:
-                graphs = False
+    graphs = _fuse_for_card(decoder, kernels) and head.weight.is_cuda
     parts = "graphs, fused kernels, shared prompts" if graphs else "fused kernels, shared prompts"
     functions = kernels_attention, kernels_deltanet.recur, kernels.steer_tokens, kernels.block_mass
     return Path(f"tuned CUDA path: {parts}", *functions, graphs)
@@ -108,6 +106,39 @@ def fuse(decoder: nn.Module, ops: ModuleType) -> None:
             module.forward = partial(_gated_mlp, partial(ops.gated, activation), module)
         elif name.endswith("Attention") and _rotates_as_llama(module):
             module.forward = forward_with(module, apply_rotary_pos_emb=ops.rotate)
+
+
+def _fuse_for_card(decoder: nn.Module, ops: ModuleType) -> bool:
+    """`fuse`, and then fewer and larger products. Returns whether a pass now never waits for the device."""
+    fuse(decoder, ops)
+    never_waits = True
+    module: Any
+    for module in decoder.modules():
+        for names in SIBLINGS:
+            linears: list[Any] = [getattr(module, name, None) for name in names]
+            if all(type(one) is nn.Linear for one in linears) and sum(x.weight.nbytes for x in linears) < JOIN_BELOW:
+                Joined(linears).install()
+        if type(module).__name__.endswith("Experts"):
+            if (activation := _activation(module)) and experts.can_group(module):
+                module.forward = partial(experts.forward, module, partial(ops.gated, activation))
+            else:
+                never_waits = False
+        elif type(module).__name__ in PRE_NORM and (activation := _activation(module.mlp)):
+            outputs = module.self_attn.o_proj, module.mlp.down_proj
+            if all(type(one) is nn.Linear and one.bias is None for one in outputs):
+                module.self_attn.o_proj.forward = lambda mixed: mixed
+                module.forward = partial(_pre_norm_block, partial(ops.gated, activation), module)
+    return never_waits
+
+
+def _pre_norm_block(gated: Callable[[Tensor, Tensor], Tensor], block: Any, hidden: Tensor, **options: Any) -> Tensor:
+    """The two output products add to the stream themselves, in place, which spares two passes over it."""
+    stream, mlp = hidden[0], block.mlp
+    mixed = block.self_attn(block.input_layernorm(hidden), **options)[0]
+    stream.addmm_(mixed[0], block.self_attn.o_proj.weight.T)
+    normed = block.post_attention_layernorm(hidden)
+    stream.addmm_(gated(mlp.gate_proj(normed), mlp.up_proj(normed))[0], mlp.down_proj.weight.T)
+    return hidden
 
 
 def _activation(module: nn.Module) -> str | None:

@@ -19,6 +19,7 @@ def twin_of(module: nn.Module, configs: dict[int, Any]) -> Any:
     fields.update({name: value for name, value in vars(module).items() if name not in BOUND}, training=False)
     children = module._modules.items()
     fields["_modules"] = {name: None if child is None else twin_of(child, configs) for name, child in children}
+    fields.update(fields["_modules"])  # found at once, without Module.__getattr__
     if "config" in fields:
         fields["config"] = copy.deepcopy(fields["config"], configs)
     return twin

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import sdpa_kernel
 from transformers import DynamicCache
 
+from steerproof.engine.attention import BACKENDS
 from steerproof.engine.batch import upload
 from steerproof.engine.families import blocks_of
 from steerproof.engine.growing_cache import grow_in_place
@@ -19,8 +20,6 @@ from steerproof.errors import InputError
 
 ID, CODE, REAL = range(3)  # a text is [3, token]: each token's id, its steering code, and 1, where padding has 0
 CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")  # by family, and by version of transformers
-# Not cuDNN's, which plans afresh for each length.
-ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 Steer = Callable[[int, Tensor], Tensor]  # a layer and its output, [1, token, width]
 
@@ -36,8 +35,8 @@ class Output(NamedTuple):
 class Task:
     """What a pass does besides running the model."""
 
-    # For the tokens' codes: what steers them, and the lowest layer where it does.
-    steering: Callable[[np.ndarray], tuple[Steer, int]] = lambda codes: (lambda layer, hidden: hidden, 0)
+    # For the tokens' codes: what steers them, and the layers where it may.
+    steering: Callable[[np.ndarray], tuple[Steer, Sequence[int]]] = lambda codes: (lambda layer, hidden: hidden, ())
     states: bool = True
     last_layer: int | None = None
 
@@ -66,9 +65,9 @@ class Forward:
 
     def __call__(self, text: np.ndarray, wanted: np.ndarray, task: Task, **inputs: Any) -> tuple[Output, Any]:
         """`text` is [3, row, token], and `wanted` a mask of the same rows and tokens. Also returns the cache."""
-        shape, (steer, lowest) = text.shape[1:], task.steering(text[CODE].ravel())
-        # On a GPU a step takes as long as the host does, so blocks get a hook only from where one is needed.
-        hooked = range(0 if task.states else lowest, len(self.blocks))
+        shape, (steer, steered_layers) = text.shape[1:], task.steering(text[CODE].ravel())
+        # On a GPU a step takes as long as the host does, so only the blocks that need a hook get one.
+        hooked = range(len(self.blocks)) if task.states else steered_layers
         chosen = None if wanted.all() else upload(np.flatnonzero(wanted), self.device)
         states: list[Tensor] = []
         ran: list[object] = []
@@ -78,7 +77,7 @@ class Forward:
             return flat if chosen is None else flat.index_select(0, chosen.to(hidden.device))
 
         def after_block(layer: int, block: Any, _: Any, output: Any) -> Any:
-            hidden = self._stream(output, shape, in_turn=layer == hooked.start + len(ran))
+            hidden = self._stream(output, shape, in_turn=layer in hooked[len(ran) : len(ran) + 1])
             ran.append(block)
             flat = hidden.reshape(1, -1, self.width)
             if (steered := steer(layer, flat)) is not flat:
@@ -100,7 +99,7 @@ class Forward:
             for name, value in inputs.items()
             if name in self.arguments
         }
-        with ExitStack() as stack, sdpa_kernel(ATTENTION), suppress(_DeepEnough):
+        with ExitStack() as stack, sdpa_kernel(BACKENDS), suppress(_DeepEnough):
             for module in [module for module in self.modules if module.training]:
                 module.training = False
                 stack.callback(setattr, module, "training", True)

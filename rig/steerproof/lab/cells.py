@@ -71,6 +71,7 @@ class CellRunner:
     capture: Sequence[int] = ()  # layers whose states will be read, and are stored on the way
     choosing: bool = False  # later stages depend on these scores, so an outage stops the run
     stream: int = 0  # another number gives independent answers
+    beside: Sequence[Sequence[Cell]] = ()  # groups likely to be needed next, which a GPU generates along if they fit
 
     @classmethod
     def of(cls, lab: "Lab") -> "CellRunner":

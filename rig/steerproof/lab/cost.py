@@ -1,6 +1,7 @@
 """Rough time and memory for a model, from its configuration alone."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,8 @@ H100_CROWDED, CROWDING_PARAMETERS = 1.3e14, 15e9  # larger weights leave room fo
 CPU_GENERATING, CPU_READING = 0.65, 0.85  # as a share of a large matrix product's rate
 LARGEST_FOR_CPU = 3e9  # a plan for a larger model is a plan for a pod, wherever it is made
 TYPICAL_ANSWER = 300  # tokens, where the limit allows it
+CHEAP_ROWS = 640  # past so many, a card's decode step takes longer in proportion to its rows
+KEY_BYTES = 1e-5  # in the cache, for each token and parameter of a typical model
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,11 @@ class Cost:
             generating = H100_CROWDED if self.parameters > CROWDING_PARAMETERS else H100_GENERATING
             return 2 * self.active * (generated / generating + read / H100_READING)
         return 2 * self.active * (generated / CPU_GENERATING + read / CPU_READING) / self._cpu_rate
+
+    def cheap_rows(self, limit: int, cards: Sequence[hardware.Gpu]) -> int:
+        """Up to so many answers take these cards much less time in one batch than in two."""
+        room = 0.9 * sum(card.gib for card in cards) * 2**30 - self.parameters * (4 if self.dtype == "float32" else 2)
+        return max(0, min(CHEAP_ROWS, int(room / (KEY_BYTES * self.parameters * limit))))
 
     def assumptions(self) -> list[str]:
         gib = self.parameters * (4 if self.dtype == "float32" and not self._on_gpu else 2) / 2**30

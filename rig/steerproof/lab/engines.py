@@ -111,7 +111,7 @@ class SharedEngine:
                 model.check(*self._unchecked.pop())
         return job.shards(model, self._models.tables(job.model))
 
-    def _work(self, job: Job, shards: list[list[str]], after_each: Callable[[], None]) -> None:
+    def _work(self, job: Job, shards: list[list[str]], on_stored: Callable[[], None]) -> None:
         tables = self._models.tables(job.model)
         table, title = job.table(tables), f"{job.stage}: {job.noun}"
 
@@ -124,13 +124,13 @@ class SharedEngine:
                 self._emit(Progress(title, total, done, last - before))
 
             advance(0)
-            model, progress = self._models.load(job.model), ShardProgress(advance)
+            model, progress = self._models.load(job.model), ShardProgress(advance, on_stored)
             usual, model.on_note = model.on_note, progress.notes.append
             try:
                 self._emit(Counted(job.compute(model, tables, keys, progress)))
             finally:
                 model.on_note = usual
-            after_each()
+            on_stored()
 
         self._store.share(table, shards, compute, wait=False)
 

@@ -1,17 +1,18 @@
 """The three kinds of work for a model. A job knows its table, its shards, and how to compute one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from steerproof.engine import hardware
-from steerproof.engine.rows import Continuation, Request, Sampling, pack_requests, unpack_requests
+from steerproof.engine.rows import Answer, Continuation, Request, Sampling, pack_requests, unpack_requests
 from steerproof.lab.models import versions
 from steerproof.lab.tables import Tables, answer_key, reading_key
-from steerproof.store import Row, Table
+from steerproof.store import Row, Table, key_of
+from steerproof.text import CHARACTERS_A_TOKEN
 
 if TYPE_CHECKING:
     from steerproof.engine.model import Model
@@ -33,6 +34,7 @@ class ShardProgress:
     """What the engine notes on the way, such as a halved batch, is stored with the rows for later reports."""
 
     advance: Callable[[float], None]
+    on_stored: Callable[[], None] = lambda: None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -70,6 +72,7 @@ class Generate(Job):
 
     max_new_tokens: int
     temperature: float
+    unsteered_too: bool = False  # and so are steered answers' log-probabilities with no steering
 
     noun = "answers"
 
@@ -86,20 +89,37 @@ class Generate(Job):
 
     def compute(self, model: "Model", tables: Tables, keys: list[str], progress: ShardProgress) -> Counts:
         requests = [self.requests[key] for key in keys]
-        generation = model.decode(requests, self.sampling, capture=self.layers, progress=progress.advance)
-        rows: list[Row] = [
-            {"text": each.text, "tokens": _array(each.token_ids), "finish": each.finish, "logprob": each.logprob}
-            | ({"thought": each.thought} if each.thought else {})
-            | progress.noted
-            for each in generation.answers
-        ]
-        if self.layers:  # before the answers, so that a kill between the two leaves the whole shard to be done again
-            readings = [reading_key(request, row["tokens"]) for request, row in zip(requests, rows, strict=True)]
-            states = map(READINGS["states"], generation.answers)
-            tables.of("states", self.layers).put(dict(zip(readings, states, strict=True)))
-        meta = pack_requests(requests) | {"shapes": generation.shapes, "engine": _engine(model)}
-        self.table(tables).put(dict(zip(keys, rows, strict=True)), meta)
-        return {"answers_generated": len(rows), "tokens_generated": sum(len(row["tokens"]) for row in rows)}
+        stored: set[int] = set()
+
+        def store(answers: dict[int, Answer], shapes: Row) -> None:
+            """The answers go last, so that a kill in between leaves their rows to be done again."""
+            if not (new := {index: answer for index, answer in answers.items() if index not in stored}):
+                return
+            if self.layers:
+                readings = (reading_key(requests[index], _array(each.token_ids)) for index, each in new.items())
+                states = map(READINGS["states"], new.values())
+                tables.of("states", self.layers).put(dict(zip(readings, states, strict=True)))
+            meta = pack_requests(requests) | {"shapes": shapes, "engine": _engine(model), "batch": key_of(keys, shapes)}
+            self.table(tables).put({keys[index]: _row(each) | progress.noted for index, each in new.items()}, meta)
+            stored.update(new)
+            progress.on_stored()
+
+        generation = model.decode(
+            requests,
+            self.sampling,
+            capture=self.layers,
+            progress=progress.advance,
+            unsteered_too=self.unsteered_too,
+            on_part=store,
+        )
+        if unsteered := {
+            reading_key(replace(requests[index], steer=None), _array(generation.answers[index].token_ids)): logprob
+            for index, logprob in generation.unsteered.items()
+        }:
+            tables.of("logprobs").put({key: {"logprob": logprob} for key, logprob in unsteered.items()})
+        store(dict(enumerate(generation.answers)), generation.shapes)
+        tokens = sum(len(answer.token_ids) for answer in generation.answers)
+        return {"answers_generated": len(keys), "tokens_generated": tokens}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +138,7 @@ class Replay(Generate):
         by_shard: dict[str, list[str]] = {}
         for key in self.requests:
             if key not in foreign:
-                by_shard.setdefault(next(iter(answers.shard_of(key).rows)), []).append(key)
+                by_shard.setdefault(_batch_of(answers, key), []).append(key)
         return [*by_shard.values(), *_cut(foreign, model.shard_rows(self.max_new_tokens))]
 
     def compute(self, model: "Model", tables: Tables, keys: list[str], progress: ShardProgress) -> Counts:
@@ -143,6 +163,9 @@ class Replay(Generate):
             | progress.noted
             for request, answer in zip(requests, generation.answers, strict=True)
         }
+        if saved:  # after a kill, the rest of a batch's rows were generated in another
+            batch, lacking = _batch_of(answers, keys[0]), set(answers.missing(rows))
+            rows = {key: row for key, row in rows.items() if key not in lacking and _batch_of(answers, key) == batch}
         self.table(tables).put(rows, {"engine": _engine(model)})
         return {"answers_replayed": len(rows)}
 
@@ -159,7 +182,10 @@ class Read(Job):
         return tables.of(kind.replace(" ", "-"), self.layers if kind.endswith("states") else ())
 
     def shards(self, model: "Model", tables: Tables) -> list[list[str]]:
-        return _cut(self.requests, model.shard_rows(max(1, *(len(answer) for answer, _ in self.answers.values()))))
+        prompts = {request.text for request in self.requests.values()}
+        prompt = sum(map(len, prompts)) // CHARACTERS_A_TOKEN // len(self.requests)  # each runs once
+        longest = max(len(answer) for answer, _ in self.answers.values())
+        return _cut(self.requests, model.reading_rows(max(16, prompt) + longest))
 
     def compute(self, model: "Model", tables: Tables, keys: list[str], progress: ShardProgress) -> Counts:
         given = [(self.requests[key], *self.answers[key]) for key in keys]
@@ -190,6 +216,17 @@ def _cut(requests: dict[str, Request], most: int) -> list[list[str]]:
     keys = sorted(requests, key=lambda key: (requests[key].system or "", str(requests[key].prompt), key))
     shards = -(-len(keys) // most)
     return [keys[len(keys) * index // shards : len(keys) * (index + 1) // shards] for index in range(shards)]
+
+
+def _batch_of(answers: Table, key: str) -> str:
+    """Equal for answers that were generated together, even if they were stored in parts."""
+    shard = answers.shard_of(key)
+    return shard.meta.get("batch") or next(iter(shard.rows))
+
+
+def _row(answer: Answer) -> Row:
+    row = {"text": answer.text, "tokens": _array(answer.token_ids), "finish": answer.finish, "logprob": answer.logprob}
+    return row | ({"thought": answer.thought} if answer.thought else {})
 
 
 def _array(tokens: Sequence[int]) -> np.ndarray:

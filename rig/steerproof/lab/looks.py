@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 from steerproof.stats import Look, plan_looks
 from steerproof.store import Store, key_of
 from steerproof.text import folded
+
+Step = tuple[int, ...]  # the questions that one look adds, by their indices
 
 
 @dataclass
@@ -29,22 +32,18 @@ class Schedule:
     order: list[int]  # indices into the questions
     looks: list[Look]
 
-    def steps(self, evaluation: Evaluation) -> tuple[list[list[int]], Look]:
-        """The questions that each look so far has added, and the present look."""
+    @cached_property
+    def steps(self) -> list[Step]:
+        ends = [0, *(look.questions for look in self.looks)]
+        return [tuple(self.order[start:end]) for start, end in pairwise(ends)]
+
+    def take(self, evaluation: Evaluation) -> tuple[int, Look]:
+        """How many steps have been taken so far, and the present look."""
         taken = self.looks if evaluation.look is None else self.looks[: evaluation.look + 1]
         if self not in evaluation.schedules:
             evaluation.schedules.append(self)
         evaluation.has_more_looks |= len(taken) < len(self.looks)
-        ends = [0, *(look.questions for look in taken)]
-        return [self.order[start:end] for start, end in pairwise(ends)], taken[-1]
-
-    def batches(self, fewest: int) -> list[list[int]]:
-        """The looks' questions, with neighbouring looks joined until they have so many."""
-        ends = [0]
-        for look in self.looks:
-            if look.questions - ends[-1] >= fewest or look is self.looks[-1]:
-                ends.append(look.questions)
-        return [self.order[start:end] for start, end in pairwise(ends)]
+        return len(taken), taken[-1]
 
 
 class Schedules:

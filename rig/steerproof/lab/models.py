@@ -102,6 +102,12 @@ class Models:
         with self._checkpoint(name).opened(weights=False) as folder:
             return Cost(*checkpoint.parameters(folder), self.identity(name).dtype)
 
+    def cheap_rows(self, name: str | None, limit: int) -> int:
+        """How many answers are worth generating at once, some before they are needed. A CPU pays for each."""
+        cards = [] if self.stored_only else hardware.gpus()[: self.profile.model.gpus]
+        rows = self.cost(name).cheap_rows(limit, cards) if cards else 0
+        return min(rows, self.profile.model.batch or rows)
+
     def seconds_to_read(self, name: str | None, tokens: int) -> float:
         return self.cost(name).seconds(0, tokens)
 

@@ -1,16 +1,15 @@
 """The cells of one call, over its questions: computed all at once, or step by step as claims ask for more."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from steerproof.engine import hardware
 from steerproof.engine.rows import Steer
 from steerproof.exhibits import CellAbout, CellAnswers, ShownAnswer, Vectors
 from steerproof.formats import Question
 from steerproof.lab.answers import StoredAnswer
 from steerproof.lab.coherence import Coherence, Finding
-from steerproof.lab.looks import Evaluation, Schedule
+from steerproof.lab.looks import Evaluation, Schedule, Step
 from steerproof.lab.measures import Measure, Observation
 from steerproof.lab.results import Result
 from steerproof.lab.stage import Stage
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from steerproof.lab.cells import Cell, CellRunner
 
 ANSWERING = ("max_new_tokens", "temperature", "samples", "thinking")
-GPU_ROWS = 256  # a GPU decodes this many in about the time of a few
 
 
 class Series:
@@ -29,9 +27,9 @@ class Series:
         self, runner: "CellRunner", cells: Sequence["Cell"], questions: Sequence[Question], measure: Measure
     ) -> None:
         self.lab, self.runner, self.cells, self.questions, self.measure = runner.lab, runner, cells, questions, measure
-        self._steps: dict[tuple[int, ...], dict[str, list[Observation]]] = {}
+        self._steps: dict[Step, dict[str, list[Observation]]] = {}
         self._schedules: dict[str, Schedule] = {}
-        self._coherences: dict[tuple[int, ...], Coherence] = {}
+        self._coherences: dict[Step, Coherence] = {}
         # The tag keeps two claims' cells apart in the report, whatever they and their measures are called.
         self.stage = runner.stage or f"{measure.name} {key_of(self._designs, self._question_texts)[:6]}"
         self._results = {cell.name: Result(cell, f"{self.stage}/{cell.name}", self) for cell in cells}
@@ -43,12 +41,11 @@ class Series:
         return list(self._results.values())
 
     def observations(self, cell: "Cell") -> tuple[list[Observation], Look | None]:
-        steps, look = [list(range(len(self.questions)))], None
+        steps, taken, look = [tuple(range(len(self.questions)))], 1, None
         if self.runner.until_decided:
             schedule = self._schedule(self.lab.evaluation)
-            steps, look = schedule.steps(self.lab.evaluation)
-            self._generate_ahead(schedule, steps)
-        return [each for step in steps for each in self._step(tuple(step), tuple(steps[0]))[cell.name]], look
+            steps, (taken, look) = schedule.steps, schedule.take(self.lab.evaluation)
+        return [each for at in range(taken) for each in self._step(steps, at)[cell.name]], look
 
     def design(self, cell: "Cell") -> dict[str, Any]:
         """All that settles this cell's values, but for its questions and the profile's seed, as plain JSON."""
@@ -75,26 +72,34 @@ class Series:
             self._schedules[evaluation.claim] = self.lab.schedules.of(evaluation, self._question_texts)
         return self._schedules[evaluation.claim]
 
-    def _generate_ahead(self, schedule: Schedule, steps: list[list[int]]) -> None:
-        """On a GPU, small looks are generated together. Only the present one is judged, or seen by the claim."""
-        wanted = {step[0] for step in steps if tuple(step) not in self._steps}
-        if wanted and self.measure.generates and not self.lab.models.stored_only and hardware.gpus():
-            for batch in schedule.batches(GPU_ROWS // (len(self.cells) * self.runner.samples)):
-                if wanted.intersection(batch):
-                    self._stage(batch, tuple(steps[0])).generate()
+    def _batch(self, steps: Sequence[Step], rows: int) -> tuple[list["Cell"], list[Question]]:
+        """These cells at the first of `steps`; then the cells beside them, and later steps, while they fit in `rows`.
 
-    def _stage(self, step: Sequence[int], first: tuple[int, ...]) -> Stage:
-        if first not in self._coherences:
+        It follows from the design alone, so bf16 text does not depend on which claim asked first.
+        """
+        cells, step, room = {cell.name: cell for cell in self.cells}, steps[0], rows // self.runner.samples
+        for group in self.runner.beside:
+            if len(more := {cell.name: cell for cell in group} | cells) * len(step) > room:
+                break
+            cells = more
+        for later in steps[1:]:
+            if len(cells) * len(step + later) > room:
+                break
+            step += later
+        return list(cells.values()), [self.questions[index] for index in step]
+
+    def _stage(self, steps: Sequence[Step], at: int) -> Stage:
+        if (first := steps[0]) not in self._coherences:
             reference = self.runner.reference or [self.questions[index] for index in first]
             name = f"{self.measure.name}/reference"
             self._coherences[first] = self.runner.coherence_by(name, reference, self.measure.criterion)
-        questions, name = [self.questions[index] for index in step], self.runner.stage or self.measure.name
-        return Stage(self.runner, name, self.cells, questions, self._coherences[first], self._remark)
+        questions, name = [self.questions[index] for index in steps[at]], self.runner.stage or self.measure.name
+        ahead = partial(self._batch, steps[at:])
+        return Stage(self.runner, name, self.cells, questions, self._coherences[first], self._remark, ahead)
 
-    def _step(self, step: tuple[int, ...], first: tuple[int, ...]) -> dict[str, list[Observation]]:
-        if step not in self._steps:
-            stage = self._stage(step, first)
-            self._steps[step] = dict(zip(self._results, self.measure.observe(stage), strict=True))
+    def _step(self, steps: Sequence[Step], at: int) -> dict[str, list[Observation]]:
+        if (step := steps[at]) not in self._steps:
+            self._steps[step] = dict(zip(self._results, self.measure.observe(self._stage(steps, at)), strict=True))
             for cell in self.cells:
                 self._show(cell, self._steps[step][cell.name])
         return self._steps[step]

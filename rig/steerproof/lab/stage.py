@@ -26,6 +26,8 @@ class Stage:
     questions: Sequence[Question]
     coherence: Coherence
     remark: Callable[["Cell", str], None]  # something that whoever reads this cell's result should know
+    # For a batch of so many rows: the cells and questions to generate, among which are the stage's own.
+    ahead: Callable[[int], tuple[Sequence["Cell"], Sequence[Question]]]
 
     @property
     def lab(self) -> "Lab":
@@ -36,21 +38,28 @@ class Stage:
 
     def answers(self, criterion: Criterion | None) -> list[StoredAnswer]:
         """Cell by cell, question by question. A judge begins on each shard while the next is generated."""
-
-        def start_judging(answers: list[StoredAnswer]) -> None:
-            if self.runner.coherence:
-                self.coherence.start(answers)
-            if criterion:
-                self.lab.judging.start(criterion, [answer.item for answer in answers])
-
-        return self.generate(start_judging)
-
-    def generate(self, on_ready: Callable[[list[StoredAnswer]], None] = lambda answers: None) -> list[StoredAnswer]:
         runner, lab = self.runner, self.lab
 
+        def start_judging(answers: list[StoredAnswer]) -> None:
+            if runner.coherence:
+                self.coherence.start(answers)
+            if criterion:
+                lab.judging.start(criterion, [answer.item for answer in answers])
+
         def generate(model: str | None, cells: list["Cell"]) -> list[StoredAnswer]:
-            requests = [request for cell in cells for request in runner.requests(cell, self.questions)]
-            return lab.generate(self.name, requests, runner.sampling, runner.capture, on_ready, model)
+            def requests(cells: Sequence["Cell"], questions: Sequence[Question]) -> list[Request]:
+                return [each for cell in cells if cell.model == model for each in runner.requests(cell, questions)]
+
+            return lab.generate(
+                self.name,
+                requests(cells, self.questions),
+                runner.sampling,
+                runner.capture,
+                start_judging,
+                model,
+                unsteered_too=lambda: runner.coherence and not self.coherence.is_judged,
+                ahead=lambda rows: requests(*self.ahead(rows)),
+            )
 
         return self._by_model(generate)
 

@@ -1,7 +1,7 @@
 """Ask for a whole stage at once, and only what the store lacks is computed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -45,11 +45,22 @@ class StoredWork:
         capture: Sequence[int] = (),
         on_ready: Callable[[list[StoredAnswer]], None] = lambda answers: None,
         model: str | None = None,
+        *,
+        unsteered_too: Callable[[], bool] = lambda: False,
+        ahead: Callable[[int], Sequence[Request]] = lambda rows: (),
     ) -> list[StoredAnswer]:
-        """`on_ready` hears of answers while later shards are still to come, so that a judge can start on them."""
+        """`on_ready` hears of answers while later shards are still to come, so that a judge can start on them.
+
+        The last two are asked only if an answer is missing. `unsteered_too` says whether the answers' loss with no
+        steering will be read. `ahead` gives requests that may be needed later, to make up a batch of so many rows.
+        """
         keys = [answer_key(request, sampling) for request in requests]
         by_key = dict(zip(keys, requests, strict=True))
         job = Generate(stage=stage, requests=by_key, model=model, layers=tuple(capture), **vars(sampling))
+        if keys and job.table(self.models.tables(model)).missing(keys):
+            later = ahead(rows) if (rows := self.models.cheap_rows(model, sampling.max_new_tokens)) else ()
+            batch = {answer_key(request, sampling): request for request in later} | by_key
+            job = replace(job, requests=batch, unsteered_too=model is None and unsteered_too())
 
         def answers(keys: list[str]) -> list[StoredAnswer]:
             return [
@@ -66,7 +77,7 @@ class StoredWork:
                 for key, row in zip(keys, self._rows(job, keys), strict=True)
             ]
 
-        self._fill(job, lambda ready: on_ready(answers(ready)))
+        self._fill(job, lambda ready: on_ready(answers([key for key in ready if key in by_key])))
         return answers(keys)
 
     def replay(

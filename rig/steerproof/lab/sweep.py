@@ -155,11 +155,16 @@ def climb(
     rungs = [dict(zip(ladders, cells, strict=True)) for cells in zip_longest(*ladders.values())]
     baseline = None
     # Where nothing is generated, nothing is incoherent, and one pass shares the most work.
-    for group in [[rung] for rung in rungs] if runner.measure(measure).generates else [rungs]:
-        going = [(key, cell) for rung in group for key, cell in rung.items() if cell and _goes_on(climbed[key])]
+    groups = [[rung] for rung in rungs] if runner.measure(measure).generates else [rungs]
+    for at in range(len(groups)):
+        going, *higher = (
+            [(key, cell) for rung in group for key, cell in rung.items() if cell and _goes_on(climbed[key])]
+            for group in groups[at:]
+        )
         if going:
             cells = [*([] if baseline else [Cell("baseline")]), *(cell for _, cell in going)]
-            results = runner(cells, questions, measure)
+            beside = [[cell for _, cell in group] for group in higher]
+            results = runner.using(beside=beside)(cells, questions, measure)
             baseline = baseline or results[0]
             for (key, _), result in zip(going, results[-len(going) :], strict=True):
                 climbed[key].append(result)

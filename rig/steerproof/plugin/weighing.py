@@ -34,7 +34,7 @@ class Weighed:
 
 def look_of(evaluation: Evaluation) -> Look | None:
     """The look that it has reached. Of several sets of questions, the strictest counts."""
-    looks = [schedule.steps(evaluation)[1] for schedule in evaluation.schedules]
+    looks = [schedule.take(evaluation)[1] for schedule in evaluation.schedules]
     return min(looks, key=lambda look: (look.tail, -look.number), default=None)
 
 

@@ -20,7 +20,7 @@ from steerproof.store.table import Table
 
 FORMAT = 1
 POLL_SECONDS = 0.05
-SLOW_TO_HASH = 2**30  # bytes
+SLOW_TO_HASH, HASHED_AT_ONCE = 2**30, 2**26  # bytes
 USES = "uses"  # the kind of table, one a run, that lists the prunable shards which the run read or wrote
 RUNNING, PRUNING = "running-", "pruning"  # locks
 
@@ -133,15 +133,20 @@ class Store:
             for path, stat in zip(paths, stats, strict=True)
         ]
         by_stamp = dict(zip(stamps, paths, strict=True))
+        sizes = {stamp: stat.st_size for stamp, stat in zip(stamps, stats, strict=True)}
 
         def digest(stamp: str) -> dict[str, str]:
-            with by_stamp[stamp].open("rb") as file:
-                return {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+            # Not hashlib.file_digest: its reads are small, and each waits for the interpreter while `meanwhile` runs.
+            found, buffer = hashlib.sha256(), memoryview(bytearray(min(HASHED_AT_ONCE, sizes[stamp] + 1)))
+            with by_stamp[stamp].open("rb", buffering=0) as file:
+                while count := file.readinto(buffer):
+                    found.update(buffer[:count])
+            return {"sha256": found.hexdigest()}
 
         def digest_all(missing: list[str]) -> None:
             with ThreadPoolExecutor() as pool:
                 found = pool.map(digest, missing)
-                if meanwhile and sum(by_stamp[stamp].stat().st_size for stamp in missing) > SLOW_TO_HASH:
+                if meanwhile and sum(sizes[stamp] for stamp in missing) > SLOW_TO_HASH:
                     meanwhile()
                 digests.put(dict(zip(missing, found, strict=True)))
 

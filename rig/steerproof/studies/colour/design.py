@@ -120,7 +120,9 @@ class Design:
         stage, tasks = self.stage(f"coefficient {coefficient:g}"), self._selection
 
         def shares_at_best(count: int, treatments: list[Treatment]) -> list[float]:
-            records = self._maker.make(stage, tasks[:count], treatments, coefficient)
+            records = self._maker.make(
+                stage, tasks[:count], treatments, coefficient, tasks[count:], lambda: not self.coherence.is_judged
+            )
             findings = self.findings(stage, records, choosing=True)
             cells = self.as_cells(stage, findings, "coherent", {}).values()
             return [coherent_share(cell.findings + [Finding(True)] * (len(tasks) - count)) for cell in cells]

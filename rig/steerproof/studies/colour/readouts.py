@@ -22,8 +22,9 @@ def at_present_look(lab: Lab, records: Iterable[Record]) -> tuple[list[Record], 
     if not lab.settings(ColourSettings).until_decided:
         return records, None
     prompts = list(dict.fromkeys(record.prompt for record in records))
-    steps, look = lab.schedules.of(lab.evaluation, prompts, at_once=True).steps(lab.evaluation)
-    taken = {prompts[index] for step in steps for index in step}
+    schedule = lab.schedules.of(lab.evaluation, prompts, at_once=True)
+    count, look = schedule.take(lab.evaluation)
+    taken = {prompts[index] for step in schedule.steps[:count] for index in step}
     return [record for record in records if record.prompt in taken], look
 
 

@@ -1,8 +1,9 @@
 """Records: a task's greedy answer under each condition, made here or read from a file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import cast
 
 import numpy as np
@@ -67,16 +68,32 @@ class RecordMaker:
     vectors: LayerVectors
 
     def make(
-        self, stage: str, prompts: Sequence[str], treatments: Sequence[Treatment], coefficient: float
+        self,
+        stage: str,
+        prompts: Sequence[str],
+        treatments: Sequence[Treatment],
+        coefficient: float,
+        later: Sequence[str] = (),
+        unsteered_too: Callable[[], bool] = lambda: False,
     ) -> list[Record]:
+        """A GPU generates the `later` prompts' answers along with these, if they fit."""
         limit = self.lab.settings(ColourSettings).max_new_tokens
         steers = {treatment: self._steer(treatment, coefficient, "answer") for treatment in treatments}
-        rows = [(index, treatment) for index in range(len(prompts)) for treatment in treatments]
-        requests = [
-            Request(prompts[index], self._system(treatment, index), steers[treatment], self.lab.profile.seed)
-            for index, treatment in rows
-        ]
-        answers = self.lab.generate(stage, requests, Sampling(limit, 0.0))
+
+        def requests(prompts: Sequence[str]) -> list[Request]:
+            return [
+                Request(prompts[index], self._system(treatment, index), steers[treatment], self.lab.profile.seed)
+                for index, treatment in product(range(len(prompts)), treatments)
+            ]
+
+        answers = self.lab.generate(
+            stage,
+            requests(prompts),
+            Sampling(limit, 0.0),
+            unsteered_too=unsteered_too,
+            ahead=lambda rows: requests([*prompts, *later][: rows // len(treatments)]),
+        )
+        rows = product(range(len(prompts)), treatments)
         return [
             Record(stage, f"task {index + 1}", *treatment, coefficient, limit, answer)
             for (index, treatment), answer in zip(rows, answers, strict=True)

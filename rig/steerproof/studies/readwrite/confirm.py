@@ -12,13 +12,17 @@ from steerproof.studies.readwrite.fit import Fit
 from steerproof.studies.readwrite.sweep import Arm
 
 
+def picks_of(fit: Fit, arm: Arm, swept: Iterable[Swept]) -> list[Swept]:
+    preferred = fit.settings.selection_coherence
+    return to_confirm_inert(swept, preferred) if arm.direction == "map" else [strongest(swept, preferred)]
+
+
 class Confirmed:
     """An arm's confirmed cells. The first is its kept cell, which runs apart, since most claims need no other."""
 
-    def __init__(self, fit: Fit, arm: Arm, swept: Iterable[Swept], run: Callable[[list[Cell]], list[Result]]) -> None:
+    def __init__(self, fit: Fit, arm: Arm, picks: list[Swept], run: Callable[[list[Cell]], list[Result]]) -> None:
         self.arm = arm
-        preferred = fit.settings.selection_coherence
-        self.picks = to_confirm_inert(swept, preferred) if arm.direction == "map" else [strongest(swept, preferred)]
+        self.picks = picks
         self._cells = [arm.cell(fit, pick.layer, pick.dose) for pick in self.picks]
         self._run = run
 

@@ -4,7 +4,7 @@ A claim's body runs once for each planned look and each fit. So what is kept her
 the look, and never an effect; and whatever rests on a direction is kept by fit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -16,7 +16,7 @@ from steerproof.lab.validity import judge_validity
 from steerproof.stats import Check, Effect, fact, paired, plan_looks, reach
 from steerproof.studies.readwrite import exhibits
 from steerproof.studies.readwrite.ablation import Ablation
-from steerproof.studies.readwrite.confirm import Confirmed
+from steerproof.studies.readwrite.confirm import Confirmed, picks_of
 from steerproof.studies.readwrite.directions import TraitDirections
 from steerproof.studies.readwrite.fit import Fit
 from steerproof.studies.readwrite.margin import Margins, Pools
@@ -47,10 +47,14 @@ class ReadWrite:
             self._note_reach(len(baseline.questions))
         return baseline
 
-    def confirming(self, stage: str, baseline: str = "") -> Callable[[list[Cell]], list[Result]]:
+    def confirming(
+        self, stage: str, baseline: str = "", beside: Sequence[Cell] = ()
+    ) -> Callable[[list[Cell]], list[Result]]:
         """What runs cells on the confirmation questions. Under planned looks a call generates nothing yet."""
         settings = self.directions.settings
-        runner = self.directions.runner.using(stage=stage, baseline=baseline, until_decided=settings.until_decided)
+        runner = self.directions.runner.using(
+            stage=stage, baseline=baseline, until_decided=settings.until_decided, beside=[beside]
+        )
         return lambda cells: runner(cells, self.trait.confirmation[: settings.questions], self.trait)
 
     def confirmed(self, direction: str, position: Position = "answer") -> Confirmed:
@@ -171,5 +175,7 @@ class FitStages:
         study, fit = self._study, self._fit
         self._sweeps.append(sweep := ArmSweep.of(fit, f"{prefix}sweep", arms))
         study.lab.show(*exhibits.of_sweeps(*(shown for each in self._sweeps for shown in each.exhibits())))
-        run = study.confirming(fit.stage(f"{prefix}confirm"), study.baseline.path)
-        return {arm: Confirmed(fit, arm, sweep.cells[arm], run) for arm in arms}
+        picks = {arm: picks_of(fit, arm, sweep.cells[arm]) for arm in arms if arm in CONFIRMED_ARMS}
+        cells = [arm.cell(fit, pick.layer, pick.dose) for arm in picks for pick in picks[arm] if pick.coherent]
+        run = study.confirming(fit.stage(f"{prefix}confirm"), study.baseline.path, cells)
+        return {arm: Confirmed(fit, arm, picks[arm], run) for arm in picks}
