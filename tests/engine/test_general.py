@@ -5,7 +5,7 @@ import pytest
 import torch
 from accelerate import dispatch_model
 
-from steerproof.engine import growing_cache
+from steerproof.engine import abilities, growing_cache, stretch
 from steerproof.engine.model import Model
 from steerproof.engine.preflight import preflight
 from steerproof.engine.rows import Continuation, Request, Sampling, Steer
@@ -60,7 +60,23 @@ def test_a_mixed_batch_equals_plain_transformers(family):
     assert_reads_as_plain(model, requests)
     model.check_unchanged()
     if family not in ("rwkv", "openai-gpt"):
-        assert model.path.endswith("own forward pass")
+        assert model.path.removesuffix(", with graphs").endswith("own forward pass")
+
+
+@pytest.mark.parametrize("family", ["granite", "cohere2", "gpt_neox", "bloom"])
+def test_recorded_stretches_equal_plain_transformers(family, monkeypatch):
+    """Past a sliding window, and with rows that leave in and between stretches. A CPU runs them without graphs."""
+    monkeypatch.setattr(abilities, "RECORDED_ON", (toys.DEVICE,))
+    monkeypatch.setattr(stretch, "STEPS", 4)
+    model, requests, ended = wrapped(family), toys.mixed_requests(), []
+    assert model.path.endswith("with graphs")
+    end = stretch.Stretch.end
+    monkeypatch.setattr(stretch.Stretch, "end", lambda self: ended.append(end(self)))
+    model.hf_model.generation_config.eos_token_id = list(range(100, 120))
+    answers = model.decode(requests, Sampling(14, 1), capture=LAYERS).answers
+    assert ({answer.finish for answer in answers}, len(ended)) == ({"stop", "length"}, 3)
+    for request, answer in zip(requests, answers, strict=True):
+        toys.assert_matches_plain(model, request, answer.token_ids, answer)
 
 
 def test_every_intervention_in_one_batch(model):

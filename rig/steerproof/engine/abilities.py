@@ -1,5 +1,6 @@
 """Find by trial which shortcuts a model's own forward pass takes rightly. Families differ, and few say so."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +10,13 @@ import torch
 from torch import Tensor
 
 from steerproof.engine.families import is_quantised
+from steerproof.engine.growing_cache import holds_only_keys
 from steerproof.engine.wave import REAL, Forward, Task, Wave, rectangle
 
 LONG, SHORT, STEPS = 14, 2, 3  # tokens; so the short row is mostly padding, and any leak from that is large
 # Relative errors in a state. Below the first is rounding for certain, and above the second a fault.
 EXACT, ROUNDED = (1e-4, 2e-3), (0.03, 0.2)
+RECORDED_ON = ("cuda",)
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,14 @@ class Abilities:
     continues: bool = False  # several tokens at once can follow from the cache
     token_bytes: int = 0  # what a row's cache grows by
     row_bytes: int = 0  # and what it takes besides
+    records: bool = False  # a step can be a CUDA graph
 
     @property
     def remark(self) -> str:
         if not self.caches:
             return ", with no cache, since the model's own is missing or disagrees with its forward pass"
-        return "" if self.pads else ", in batches of equal length, since padding changes this model's states"
+        unpadded = "" if self.pads else ", in batches of equal length, since padding changes this model's states"
+        return f"{', with graphs' if self.records else ''}{unpadded}"
 
 
 @torch.inference_mode()
@@ -51,7 +56,7 @@ def find_abilities(forward: Forward, vocabulary: int) -> Abilities:
         raise forward.unsteerable(f"its own forward pass fails on plain text ({failure!r})") from failure
     sizes: list[int] = []
 
-    def error(rows: list[int], reorder: bool, at_once: bool) -> float:
+    def error(rows: list[int], reorder: bool, at_once: bool, records: bool = False) -> float:
         wave = Wave.empty(forward, len(rows), reorder)
         for part in np.split(rectangle([texts[row][:, :-STEPS] for row in rows], "left"), 1 + at_once, axis=2):
             _run(wave, part)
@@ -63,10 +68,11 @@ def find_abilities(forward: Forward, vocabulary: int) -> Abilities:
             wave.keep(order)
             rows = [rows[row] for row in order]
         rest = np.stack([texts[row][:, -STEPS:] for row in rows], axis=1)
-        parts = [rest] if at_once else np.split(rest, STEPS, axis=2)
-        states = torch.cat([_run(wave, part) for part in parts], dim=1)
+        first, *later = [rest] if at_once else np.split(rest, STEPS, axis=2)
+        found = _first_recorded(wave, first) if records else _run(wave, first)
+        states = torch.cat([found, *(_run(wave, part) for part in later)], dim=1)
         sizes.append(_bytes(wave.cache) // len(rows))
-        return max(_error(found, expected[row][-STEPS:]) for row, found in zip(rows, states, strict=True))
+        return max(_error(own, expected[row][-STEPS:]) for row, own in zip(rows, states, strict=True))
 
     if not (rounding := _tried(lambda: error(alike, False, False))) <= loose:
         if _error(alone(texts[0][:, :SHORT]), expected[0][:SHORT]) > loose:
@@ -83,7 +89,34 @@ def find_abilities(forward: Forward, vocabulary: int) -> Abilities:
     else:
         pads, reorders = works(unlike, False, False), works(alike, True, False)
     continues = reorders and works(unlike if pads else alike, True, True)
-    return Abilities(True, pads, reorders, continues, token_bytes, max(0, sizes[0] - LONG * token_bytes))
+    records = reorders and _may_record(forward) and works(unlike if pads else alike, True, False, True)
+    return Abilities(True, pads, reorders, continues, token_bytes, max(0, sizes[0] - LONG * token_bytes), records)
+
+
+def _may_record(forward: Forward) -> bool:
+    """Only where transformers itself says that the model can be compiled whole, over a cache of fixed size."""
+    model = forward.model
+    is_on_one = {weight.device for weight in model.parameters()} == {forward.device}
+    if not (is_on_one and forward.device.type in RECORDED_ON and getattr(model, "_can_compile_fullgraph", False)):
+        return False
+    return not is_quantised(model) and holds_only_keys(Wave.empty(forward, 1, True).cache)
+
+
+def _first_recorded(wave: Wave, text: np.ndarray) -> Tensor:
+    """Raises if the step waits for the card. Recording it would then fail, and leave CUDA in a poor state."""
+    wave.begin_stretch()
+    if wave.forward.device.type != "cuda":
+        return _run(wave, text)
+    usual = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            states = _run(wave, text)
+        finally:
+            torch.cuda.set_sync_debug_mode(usual)
+    if any("called a synchronizing" in str(warning.message) for warning in caught or ()):
+        raise RuntimeError("The step waits for the card.")
+    return states
 
 
 def _run(wave: Wave, text: np.ndarray, last: bool = False) -> Tensor:

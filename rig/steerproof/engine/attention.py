@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from torch import Tensor
+from torch.backends.cuda import SDPAParams, can_use_flash_attention
 from torch.nn.attention import SDPBackend
 from torch.nn.functional import pad, scaled_dot_product_attention
 
@@ -72,12 +73,14 @@ def attend(
 
 def _attend_causally(query: Tensor, seen: Tensor, scale: float) -> Tensor:
     """torch's causal attention needs no mask, but a query for every key. The few cached ones get zeros."""
-    keys, values = seen.permute(1, 2, 0, 3)[:, None].repeat_interleave(query.shape[1] // seen.shape[2], dim=2)
-    cached = len(seen) - len(query)
-    queries = pad(query.transpose(0, 1), (0, 0, cached, 0))[None]
-    return scaled_dot_product_attention(queries, keys, values, is_causal=True, scale=scale)[0, :, cached:].transpose(
-        0, 1
-    )
+    cached, shared = len(seen) - len(query), query.shape[1] // seen.shape[2]
+    queries, heads = pad(query, (0, 0, 0, 0, cached, 0)).transpose(0, 1)[None], seen.permute(1, 2, 0, 3)[:, None]
+    # Only flash attention shares key heads itself.
+    if query.is_cpu or not can_use_flash_attention(SDPAParams(queries, heads[0], heads[1], None, 0.0, True, True)):
+        heads = heads.repeat_interleave(shared, dim=2)
+    shares = heads.shape[2] < queries.shape[1]
+    mixed = scaled_dot_product_attention(queries, heads[0], heads[1], is_causal=True, scale=scale, enable_gqa=shares)
+    return mixed[0, :, cached:].transpose(0, 1)
 
 
 def _attend_masked(

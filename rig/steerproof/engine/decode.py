@@ -153,7 +153,7 @@ class Decoder:
             count, states = int(self.counts[slot]), None
             if captured is not None:
                 prompt, answer, last = captured[at]
-                states = States(prompt.copy(), answer / max(count, 1), last.copy())
+                states = States(prompt, np.divide(answer, max(count, 1), out=answer), last)
             tokens, logprob = self.tokens[slot, :count].tolist(), float(self.logprobs[slot]) / max(count, 1)
             yield Decoded(int(self.row_in[slot]), tokens, stopped, logprob, states)
             if self.unsteered:
@@ -162,3 +162,5 @@ class Decoder:
             self.pages.release(slot)
             self.row_in[slot], self.counts[slot] = FREE, 0
             self.retired += 1
+        if self.unsteered:
+            self.unsteered.leave_pages()

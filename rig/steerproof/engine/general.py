@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steerproof.engine import sampling
+from steerproof.engine import sampling, stretch
 from steerproof.engine.abilities import find_abilities
-from steerproof.engine.batch import BLANK, SCRATCH, Batch, upload
+from steerproof.engine.batch import BLANK, SCRATCH, Batch
 from steerproof.engine.network import Pass
 from steerproof.engine.wave import REAL, Forward, Output, Steer, Task, Wave, rectangle
 
@@ -24,6 +24,7 @@ UNLIMITED = 2**20  # tokens, for a model with no positions
 PASS_TOKENS = {True: 2048, False: 16384}  # by whether the model is on a CPU, where a pass should stay in its cache
 HELD_PASSES = 4  # in reading, the cache holds at most this many passes' worth of tokens
 IDLE_SHARE = 1 / 16  # of a wave's rows; dropping finished ones copies the whole cache
+RECORDED_BYTES = 2**31  # of a wave's cache; with more, the card sets a step's pace, and not the host
 
 
 class Row(NamedTuple):
@@ -94,7 +95,9 @@ class GeneralNetwork:
 
         task = Task(partial(_steering, work), work.observe is not None, work.last_layer)
         is_step = self.able.caches and all(row.target != SCRATCH and row.new.shape[1] == 1 for row in rows)
-        groups, outputs = zip(*(self._step(rows, task, progress) if is_step else self._read(rows, task)), strict=True)
+        records = self.able.records and not work.steering.has_edits
+        done = self._step(rows, task, progress, records) if is_step else self._read(rows, task)
+        groups, outputs = zip(*done, strict=True)
         found = np.array([row.first + at for group in groups for row in group for at in range(row.new.shape[1])])
         order = None if (np.diff(found) > 0).all() else torch.from_numpy(found.argsort())
 
@@ -112,7 +115,7 @@ class GeneralNetwork:
     def logits(self, logits: Tensor) -> Tensor:
         return logits
 
-    def _step(self, rows: list[Row], task: Task, progress: Progress) -> Done:
+    def _step(self, rows: list[Row], task: Task, progress: Progress, records: bool) -> Done:
         """One token for each row. A row that is in no wave, or has just passed the turning point, starts a new one."""
         waiting = {row.target: row for row in rows}
         going = {row.target for row in rows if row.source == row.target and row.length != self._turning_point + 1}
@@ -120,9 +123,8 @@ class GeneralNetwork:
             wave.rows = {state: index for state, index in wave.rows.items() if state in going}
         progress.waves = [wave for wave in progress.waves if wave.rows]
         for wave in progress.waves:
-            if self.able.reorders and len(wave.rows) < (1 - IDLE_SHARE) * wave.text.shape[1]:
-                wave.keep(list(wave.rows.values()))
-                wave.rows = {state: index for index, state in enumerate(wave.rows)}
+            if not wave.stretch or wave.stretch.is_over:
+                self._tidy(wave, records)
             group = [waiting.pop(state) for state in wave.rows]
             text = np.zeros((3, wave.text.shape[1], 1), dtype=np.int64)
             text[:, list(wave.rows.values())] = np.hstack([row.new for row in group])[..., None]
@@ -140,6 +142,17 @@ class GeneralNetwork:
             wave.rows = {row.target: index for index, row in enumerate(group)}
             progress.waves.append(wave)
             yield group, wave.extend(text, wanted, task)
+
+    def _tidy(self, wave: Wave, records: bool) -> None:
+        wave.end_stretch()
+        if self.able.reorders and len(wave.rows) < (1 - IDLE_SHARE) * wave.text.shape[1]:
+            wave.keep(list(wave.rows.values()))
+            wave.rows = {state: index for index, state in enumerate(wave.rows)}
+        _, rows, length = wave.text.shape
+        # Some models size their masks or positions by the context, and a stretch has room for all its steps.
+        fits = length + stretch.STEPS <= min(self.context, self._turning_point)
+        if records and fits and rows * (length + stretch.STEPS) * self.able.token_bytes <= RECORDED_BYTES:
+            wave.begin_stretch()
 
     def _read(self, rows: list[Row], task: Task) -> Done:
         """From a shared prompt's cache where that saves work. Otherwise whole, which needs no cache and no mask."""
@@ -201,12 +214,12 @@ def _runs(rows: list[Row], fits: Callable[[Row, Row], bool], most_tokens: int | 
     return runs
 
 
-def _steering(work: Pass, codes: np.ndarray) -> tuple[Steer, list[int]]:
+def _steering(work: Pass, codes: Tensor) -> tuple[Steer, list[int]]:
     batches: dict[torch.device, Batch] = {}
 
     def steer(layer: int, hidden: Tensor) -> Tensor:
         if (device := hidden.device) not in batches:
-            batches[device] = replace(work.batch, by_token=upload(codes, device).expand(4, -1), memo={})
+            batches[device] = replace(work.batch, by_token=codes.to(device).expand(4, -1), memo={})
         return work.steering.apply(layer, hidden, batches[device])
 
-    return steer, work.steering.layers if codes.any() else []
+    return steer, work.steering.layers

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import cache
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch import Tensor
 # Few, since each is recorded afresh for a shard. cuBLAS takes longer over 320 or 448 rows than over the next size here.
 SIZES = (16, 32, 64, 128, 192, 256, 384, 512, 640, *range(768, 4096, 256))
 PAD_UP_TO = 256  # a smaller step's time is mostly in reading the weights; in a larger one, padding is wasted work
+Result = TypeVar("Result")
 
 
 def padded_size(rows: int, slots: int) -> int:
@@ -39,9 +41,9 @@ class Graphs:
         self.stream = _side_stream(device)
         self.pool = torch.cuda.graph_pool_handle()
         self.seen: set[Hashable] = set()
-        self.recorded: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+        self.recorded: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Tensor], Any]] = {}
 
-    def run(self, work: Callable[..., Tensor], shape: Hashable, *given: Tensor) -> Tensor:
+    def run(self, work: Callable[..., Result], shape: Hashable, *given: Tensor) -> Result:
         """`work(*given)`, which is the same work whenever `shape` is. The result is good until the next call."""
         if shape not in self.seen:  # the first time compiles, and many shapes never come again
             self.seen.add(shape)
@@ -58,7 +60,7 @@ class Graphs:
         graph.replay()
         return outputs
 
-    def _aside(self, work: Callable[[], Tensor]) -> Tensor:
+    def _aside(self, work: Callable[[], Result]) -> Result:
         """On the stream that records, since the default one cannot."""
         usual = torch.cuda.current_stream(self.stream.device)
         self.stream.wait_stream(usual)
@@ -68,7 +70,7 @@ class Graphs:
         finally:
             usual.wait_stream(self.stream)
 
-    def _record(self, graph: torch.cuda.CUDAGraph, work: Callable[..., Tensor], inputs: list[Tensor]) -> Tensor:
+    def _record(self, graph: torch.cuda.CUDAGraph, work: Callable[..., Result], inputs: list[Tensor]) -> Result:
         graph.capture_begin(self.pool, capture_error_mode="thread_local")  # a judge may be at work in a thread
         try:
             return work(*inputs)

@@ -18,6 +18,12 @@ def grow_in_place(cache: Any) -> Any:
     return cache
 
 
+def holds_only_keys(cache: Any) -> bool:
+    """Whether `grow_in_place` changed every layer."""
+    layers = getattr(cache, "layers", ())
+    return bool(layers) and all(isinstance(layer, _Growing | _GrowingToWindow) for layer in layers)
+
+
 class _Growing(DynamicLayer):
     keys: Tensor
     values: Tensor

@@ -37,7 +37,7 @@ def tiling(long: bool, dim: int, dtype: torch.dtype, device: torch.device) -> Ti
     """The fastest of a few dozen on an H100, within the 99 KiB of shared memory that smaller cards give a program."""
     key_bytes = next_power_of_2(dim) * dtype.itemsize
     if not long:
-        return Tiling(16, max(16, min(64, 16384 // key_bytes)), 4, 3)
+        return Tiling(16, max(16, min(64, 16384 // key_bytes)), 4, 2 if key_bytes <= 256 else 3)
     if dtype == torch.float32 or key_bytes > 512:  # fp32 products are unrolled, and a large tile is slow to compile
         return Tiling(32 if key_bytes <= 512 else 16, 16, 4, 2)
     if key_bytes <= 256:

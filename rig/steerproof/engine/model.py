@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from steerproof.engine import families, guard, loading, replay, tuning, unsteered
-from steerproof.engine.attempts import Progress, increments, within_memory
+from steerproof.engine.attempts import Progress, Result, increments, within_memory
 from steerproof.engine.chat import Chat
 from steerproof.engine.decode import Decoded, Decoder
 from steerproof.engine.edits import TriedEdits
@@ -24,6 +24,7 @@ from steerproof.engine.read import Read, Reader, Wanted
 from steerproof.engine.rows import Answer, Continuation, Generation, Reading, Request, Sampling, check_layer
 from steerproof.engine.shapes import Shapes, plan_decoding, plan_reading, reading_rows, shard_rows
 from steerproof.engine.steering import Steers
+from steerproof.engine.twin import quick_lookups
 from steerproof.errors import InputError
 
 METHOD = "3"  # raise it with any change to the schedule or the arithmetic: old shards then no longer replay
@@ -133,7 +134,7 @@ class Model:
             plan = plan_decoding(network, prefix_lengths(rows), len(rows), limit, self.batch, more_bytes)
         else:
             plan = Shapes.from_json(shapes)
-        return within_memory(attempt, plan, network.device, self.on_note)
+        return self._run(network, attempt, plan)
 
     def read(
         self,
@@ -236,9 +237,11 @@ class Model:
         self._guard.check()
         network, report = self._network_for(rows), increments(progress, counted / len(rows))
         plan = plan_reading(network, prefix_lengths(rows), [len(row.answer) for row in rows], self.batch)
-        return within_memory(
-            lambda plan: Reader(network, rows, plan, wanted).run(report), plan, network.device, self.on_note
-        )
+        return self._run(network, lambda plan: Reader(network, rows, plan, wanted).run(report), plan)
+
+    def _run(self, network: Network, attempt: Callable[[Shapes], Result], plan: Shapes) -> Result:
+        with quick_lookups(network.forward.modules if isinstance(network, GeneralNetwork) else ()):
+            return within_memory(attempt, plan, network.device, self.on_note)
 
     def _ordinary_states(self) -> np.ndarray:
         """[layer, token, width], for a few tokens of plain text."""

@@ -29,7 +29,6 @@ class Finished(NamedTuple):
     row: int
     prompt_addresses: np.ndarray
     tokens: list[int]
-    states: Tensor
 
 
 def can_score(network: Network) -> bool:
@@ -59,6 +58,8 @@ class Unsteered:
         self.kept = torch.empty(len(pages.span) + 1, network.width, dtype=network.dtype, device=network.device)
         self.waiting: dict[int, list[Finished]] = defaultdict(list)
         self.waiting_tokens = 0
+        self.states: dict[int, Tensor] = {}  # of the waiting rows
+        self.in_pages: dict[int, np.ndarray] = {}  # or else where in `kept` they still lie
         self.queued: list[tuple[list[tuple[int, int]], Callable[[], np.ndarray]]] = []
         self._wanted = set(self.layers)
         prompts.before_pass = self._run_waiting  # which may write over a finished row's prompt
@@ -77,12 +78,18 @@ class Unsteered:
         """A finished row, before its pages are released."""
         if self.layers[index] == NONE or not tokens:
             return
-        at = self.pages.addresses(np.array([slot]), np.arange(len(tokens))) - self.pages.span.start
-        states = self.kept.index_select(0, upload(at, self.kept.device))
-        self.waiting[self.layers[index]].append(Finished(index, prefix.addresses, tokens, states))
+        self.in_pages[index] = self.pages.addresses(np.array([slot]), np.arange(len(tokens))) - self.pages.span.start
+        self.waiting[self.layers[index]].append(Finished(index, prefix.addresses, tokens))
         self.waiting_tokens += len(tokens)
         if self.waiting_tokens >= WAITING_PASSES * self.room:
             self._run_waiting()
+
+    def leave_pages(self) -> None:
+        """Copy the finished rows' states, before another step may write over them."""
+        if rows := list(self.in_pages.values()):
+            states = self.kept.index_select(0, upload(np.concatenate(rows), self.kept.device))
+            self.states.update(zip(self.in_pages, states.split(list(map(len, rows))), strict=True))
+            self.in_pages.clear()
 
     def logprobs(self) -> dict[int, float]:
         """By row, the mean a token. One that is not finite is left for a reading, which says why."""
@@ -98,6 +105,7 @@ class Unsteered:
         return min(min(steer.layers(self.network.depth)) for steer in row.steers)
 
     def _run_waiting(self) -> None:
+        self.leave_pages()
         for layer, waiting in self.waiting.items():
             while waiting:
                 count = int(np.cumsum([len(each.tokens) for each in waiting]).searchsorted(self.room, side="right"))
@@ -107,12 +115,13 @@ class Unsteered:
 
     def _run(self, layer: int, members: list[Finished]) -> None:
         segments, address = [], self.first_address
-        for index, prompt_addresses, tokens, _ in members:
+        for index, prompt_addresses, tokens in members:
             text, own = np.array([*self.rows[index].prompt, *tokens[:-1]]), address + np.arange(len(tokens))
             segments.append(Segment(text, np.concatenate([prompt_addresses, own]), 0 * own))
             address += len(tokens)
         work, _ = lay_out(self.network, segments, self.prompts.cache, self.prompts.steering, share=False)
-        hidden = self.network.run(replace(work, start=(layer, torch.cat([each.states for each in members])[None])))
+        states = torch.cat([self.states.pop(each.row) for each in members])
+        hidden = self.network.run(replace(work, start=(layer, states[None])))
         targets = np.concatenate([each.tokens for each in members])
         wait = log_probabilities(self.network, hidden, np.arange(len(targets)), targets)
         self.queued.append(([(each.row, len(each.tokens)) for each in members], wait))

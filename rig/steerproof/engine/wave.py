@@ -16,9 +16,11 @@ from steerproof.engine.attention import BACKENDS
 from steerproof.engine.batch import upload
 from steerproof.engine.families import blocks_of
 from steerproof.engine.growing_cache import grow_in_place
+from steerproof.engine.stretch import Stretch
 from steerproof.errors import InputError
 
 ID, CODE, REAL = range(3)  # a text is [3, token]: each token's id, its steering code, and 1, where padding has 0
+POSITION = REAL  # on the device, the last of them is its position
 CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")  # by family, and by version of transformers
 
 Steer = Callable[[int, Tensor], Tensor]  # a layer and its output, [1, token, width]
@@ -36,7 +38,7 @@ class Task:
     """What a pass does besides running the model."""
 
     # For the tokens' codes: what steers them, and the layers where it may.
-    steering: Callable[[np.ndarray], tuple[Steer, Sequence[int]]] = lambda codes: (lambda layer, hidden: hidden, ())
+    steering: Callable[[Tensor], tuple[Steer, Sequence[int]]] = lambda codes: (lambda layer, hidden: hidden, ())
     states: bool = True
     last_layer: int | None = None
 
@@ -63,9 +65,9 @@ class Forward:
             return None
         return DynamicCache(config=self.model.config.get_text_config(decoder=True))
 
-    def __call__(self, text: np.ndarray, wanted: np.ndarray, task: Task, **inputs: Any) -> tuple[Output, Any]:
+    def __call__(self, text: Tensor, wanted: np.ndarray, task: Task, **inputs: Any) -> tuple[Output, Any]:
         """`text` is [3, row, token], and `wanted` a mask of the same rows and tokens. Also returns the cache."""
-        shape, (steer, steered_layers) = text.shape[1:], task.steering(text[CODE].ravel())
+        shape, (steer, steered_layers) = text.shape[1:], task.steering(text[CODE].flatten())
         # On a GPU a step takes as long as the host does, so only the blocks that need a hook get one.
         hooked = range(len(self.blocks)) if task.states else steered_layers
         chosen = None if wanted.all() else upload(np.flatnonzero(wanted), self.device)
@@ -93,12 +95,8 @@ class Forward:
             ran.append(head)
             return choose(arguments[0])[None] if wanted.any() else arguments[0][:1, :1], *arguments[1:]
 
-        inputs |= {"input_ids": text[ID]}
-        given = {
-            name: upload(value, self.device) if isinstance(value, np.ndarray) else value
-            for name, value in inputs.items()
-            if name in self.arguments
-        }
+        inputs |= {"input_ids": text[ID], "position_ids": text[POSITION]}
+        given = {name: value for name, value in inputs.items() if name in self.arguments}
         with ExitStack() as stack, sdpa_kernel(BACKENDS), suppress(_DeepEnough):
             for module in [module for module in self.modules if module.training]:
                 module.training = False
@@ -142,6 +140,7 @@ class Wave:
     text: np.ndarray  # [3, row, token]: all that the cache has seen
     cache: Any = None
     rows: dict[int, int] = field(default_factory=dict)  # in decoding, the row of each unfinished slot's state
+    stretch: Stretch | None = None  # while there is one, each pass is a step, and no row leaves
 
     @classmethod
     def empty(cls, forward: Forward, rows: int, grows: bool) -> "Wave":
@@ -152,21 +151,45 @@ class Wave:
         """Run more tokens in every row. In the `last` pass, padding after a row's tokens needs no mask."""
         self.text = np.concatenate([self.text, text], axis=2)
         real, count = self.text[REAL], text.shape[2]
-        positions = (real.cumsum(1)[:, -count:] - 1) * text[REAL]
-        # Padding on the right stays visible, to itself alone: some models fail on a token that sees nothing.
-        mask = np.maximum.accumulate(real, axis=1)
+        inputs = np.stack([text[ID], text[CODE], (real.cumsum(1)[:, -count:] - 1) * text[REAL]])
+        if self.stretch:
+            return self._recorded_step(self.stretch, inputs, wanted, task)
+        mask = self._mask
         if (layers := getattr(self.cache, "layers", None)) and not any(hasattr(layer, "keys") for layer in layers):
             mask = mask[:, -count:]  # a state-space model has no earlier tokens to mask
-        inputs = {"attention_mask": mask, "position_ids": positions, "use_cache": not last or real.shape[1] > count}
-        if self.forward.cache_name and inputs["use_cache"]:
-            inputs[self.forward.cache_name] = self.cache
-        output, self.cache = self.forward(text, wanted, task, **inputs)
+        device, use_cache = self.forward.device, not last or real.shape[1] > count
+        options = {"attention_mask": upload(mask, device), "use_cache": use_cache}
+        if self.forward.cache_name and use_cache:
+            options[self.forward.cache_name] = self.cache
+        output, self.cache = self.forward(upload(inputs, device), wanted, task, **options)
         return output
+
+    def begin_stretch(self) -> None:
+        self.stretch = Stretch(self.cache, self._mask, self.forward.device)
+
+    def end_stretch(self) -> None:
+        if self.stretch:
+            self.stretch.end()
+        self.stretch = None
 
     def keep(self, rows: Sequence[int]) -> None:
         """These rows, in this order, some perhaps several times."""
         self.cache.reorder_cache(upload(np.array(rows), self.forward.device))
         self.text = self.text[:, rows]
+
+    @property
+    def _mask(self) -> np.ndarray:
+        """Padding on the right stays visible, to itself alone: some models fail on a token that sees nothing."""
+        return np.maximum.accumulate(self.text[REAL], axis=1)
+
+    def _recorded_step(self, stretch: Stretch, inputs: np.ndarray, wanted: np.ndarray, task: Task) -> Output:
+        def forward(inputs: Tensor, mask: Tensor, cache: Any) -> Output:
+            options = {"attention_mask": mask, "use_cache": True, str(self.forward.cache_name): cache}
+            return self.forward(inputs, np.ones_like(wanted), task, **options)[0]
+
+        logits, states = stretch.step(forward, inputs)
+        chosen = upload(np.flatnonzero(wanted), self.forward.device)  # a copy, too, since the next step writes there
+        return Output(None if logits is None else logits[chosen], [each[chosen] for each in states])
 
 
 def rectangle(texts: Sequence[np.ndarray], side: str) -> np.ndarray:
