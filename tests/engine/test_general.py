@@ -132,7 +132,7 @@ def test_replay_in_bf16_is_exact_with_capture():
     requests, sampling = toys.mixed_requests(), Sampling(12, 1.0)
     first = model.decode(requests, sampling)
     assert model.decode(requests[::-1], sampling, capture=LAYERS, shapes=first.shapes).answers == first.answers[::-1]
-    assert model.path.endswith("own forward pass")
+    assert model.path.removesuffix(", with graphs").endswith("own forward pass")
 
 
 def test_a_long_row_does_not_change_how_a_short_one_is_turned():

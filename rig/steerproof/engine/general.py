@@ -16,6 +16,7 @@ from torch import Tensor
 from steerproof.engine import sampling, stretch
 from steerproof.engine.abilities import find_abilities
 from steerproof.engine.batch import BLANK, SCRATCH, Batch
+from steerproof.engine.growing_cache import holds_only_keys
 from steerproof.engine.network import Pass
 from steerproof.engine.wave import REAL, Forward, Output, Steer, Task, Wave, rectangle
 
@@ -176,13 +177,21 @@ class GeneralNetwork:
         """Each distinct prompt is computed once, and its cache copied to the rows that share it."""
         prompts = {row.source: row.before for row in group}
         text = rectangle(list(prompts.values()), "left")
-        wave = Wave.empty(self.forward, len(prompts), grows=True)
-        passes = -(-text[REAL].size // self._pass_tokens) if self.able.continues else 1
-        for part in np.array_split(text, min(passes, max(1, text.shape[2] // 16)), axis=2):
-            wave.extend(part, 0 * part[REAL], replace(task, states=False, last_layer=None))
+        task, rows_a_pass = replace(task, states=False, last_layer=None), max(1, self._pass_tokens // text.shape[2])
+        # Whole prompts, a few at a time, need no mask unless they are padded, and so get the fastest attention.
+        by_rows = holds_only_keys(Wave.empty(self.forward, 1, grows=True).cache)
+        parts = np.array_split(text, -(-len(prompts) // rows_a_pass) if by_rows else 1, axis=1)
+        wave = Wave.joined([self._computed(part, task) for part in parts])
         if len(prompts) < len(group):
             index = {source: at for at, source in enumerate(prompts)}
             wave.keep([index[row.source] for row in group])
+        return wave
+
+    def _computed(self, text: np.ndarray, task: Task) -> Wave:
+        wave = Wave.empty(self.forward, text.shape[1], grows=True)
+        passes = -(-text[REAL].size // self._pass_tokens) if self.able.continues else 1
+        for part in np.array_split(text, min(passes, max(1, text.shape[2] // 16)), axis=2):
+            wave.extend(part, 0 * part[REAL], task)
         return wave
 
     def _waves_of(self, rows: list[Row], most_tokens: int | None) -> list[list[Row]]:

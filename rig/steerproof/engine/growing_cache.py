@@ -1,5 +1,6 @@
 """transformers' cache copies all its keys to add a token, which in a large batch costs more than attention does."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -22,6 +23,16 @@ def holds_only_keys(cache: Any) -> bool:
     """Whether `grow_in_place` changed every layer."""
     layers = getattr(cache, "layers", ())
     return bool(layers) and all(isinstance(layer, _Growing | _GrowingToWindow) for layer in layers)
+
+
+def join_rows(caches: Sequence[Any]) -> None:
+    """Move the others' rows to the first, a layer at a time, so that little is held twice."""
+    for first, *others in zip(*(cache.layers for cache in caches), strict=True):
+        if first.is_initialized:
+            first.keys = torch.cat([layer.keys for layer in (first, *others)])
+            first.values = torch.cat([layer.values for layer in (first, *others)])
+            for layer in others:
+                layer.keys = layer.values = None
 
 
 class _Growing(DynamicLayer):

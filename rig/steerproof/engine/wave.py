@@ -15,7 +15,7 @@ from transformers import DynamicCache
 from steerproof.engine.attention import BACKENDS
 from steerproof.engine.batch import upload
 from steerproof.engine.families import blocks_of
-from steerproof.engine.growing_cache import grow_in_place
+from steerproof.engine.growing_cache import grow_in_place, join_rows
 from steerproof.engine.stretch import Stretch
 from steerproof.errors import InputError
 
@@ -146,6 +146,13 @@ class Wave:
     def empty(cls, forward: Forward, rows: int, grows: bool) -> "Wave":
         cache = forward.new_cache()
         return cls(forward, np.zeros((3, rows, 0), dtype=np.int64), grow_in_place(cache) if grows else cache)
+
+    @classmethod
+    def joined(cls, waves: Sequence["Wave"]) -> "Wave":
+        """Of one length. Several must have caches that hold only keys."""
+        if len(waves) > 1:
+            join_rows([wave.cache for wave in waves])
+        return cls(waves[0].forward, np.concatenate([wave.text for wave in waves], axis=1), waves[0].cache)
 
     def extend(self, text: np.ndarray, wanted: np.ndarray, task: Task, last: bool = False) -> Output:
         """Run more tokens in every row. In the `last` pass, padding after a row's tokens needs no mask."""

@@ -7,7 +7,8 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -20,7 +21,7 @@ from steerproof.store.table import Table
 
 FORMAT = 1
 POLL_SECONDS = 0.05
-SLOW_TO_HASH, HASHED_AT_ONCE = 2**30, 2**26  # bytes
+SLOW_TO_HASH = 2**30  # bytes
 USES = "uses"  # the kind of table, one a run, that lists the prunable shards which the run read or wrote
 RUNNING, PRUNING = "running-", "pruning"  # locks
 
@@ -136,12 +137,12 @@ class Store:
         sizes = {stamp: stat.st_size for stamp, stat in zip(stamps, stats, strict=True)}
 
         def digest(stamp: str) -> dict[str, str]:
-            # Not hashlib.file_digest: its reads are small, and each waits for the interpreter while `meanwhile` runs.
-            found, buffer = hashlib.sha256(), memoryview(bytearray(min(HASHED_AT_ONCE, sizes[stamp] + 1)))
-            with by_stamp[stamp].open("rb", buffering=0) as file:
-                while count := file.readinto(buffer):
-                    found.update(buffer[:count])
-            return {"sha256": found.hexdigest()}
+            # In one call: hashlib.file_digest makes many, and each waits for the interpreter while `meanwhile` runs.
+            with (
+                by_stamp[stamp].open("rb") as file,
+                mmap(file.fileno(), 0, access=ACCESS_READ) if sizes[stamp] else nullcontext(b"") as content,
+            ):
+                return {"sha256": hashlib.sha256(content).hexdigest()}
 
         def digest_all(missing: list[str]) -> None:
             with ThreadPoolExecutor() as pool:
