@@ -1,4 +1,6 @@
+import gc
 import json
+import weakref
 from dataclasses import astuple, replace
 
 import numpy as np
@@ -8,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steerproof.engine import pages
+from steerproof.engine.batch import Cache
 from steerproof.engine.decode import Decoder
 from steerproof.engine.model import Model
 from steerproof.engine.rows import Continuation, Request, Sampling, Steer
@@ -136,6 +139,24 @@ def test_progress_adds_up_to_the_rows():
     talkative("llama", batch=3).decode(toys.mixed_requests(), Sampling(8, 1), progress=reports.append)
     assert min(reports) > 0
     assert sum(reports) == pytest.approx(7)
+
+
+@pytest.mark.parametrize("general", [False, True])
+def test_a_shards_cache_is_freed_at_once(general, monkeypatch):
+    """It may fill most of a card, so the next shard cannot wait for the garbage collector."""
+    model, caches, extend = (
+        Model(toys.make_hf(), toys.make_tokenizer(), general=general),
+        weakref.WeakSet(),
+        Cache.extend,
+    )
+    monkeypatch.setattr(Cache, "extend", lambda cache, *sizes: (caches.add(cache), extend(cache, *sizes))[1])
+    gc.disable()
+    try:
+        model.decode(toys.mixed_requests(), Sampling(4, 1), capture=[1], unsteered_too=True)
+        model.read([Continuation(request, "w9 w10") for request in toys.mixed_requests()], layers=[1], drift=True)
+        assert not caches
+    finally:
+        gc.enable()
 
 
 def test_no_requests_give_no_answers():

@@ -24,7 +24,7 @@ def is_long(question, answer):
 def batches(monkeypatch):
     """The size of each batch that the lab generates."""
     sizes, compute = [], jobs.Generate.compute
-    monkeypatch.setattr(Models, "cheap_rows", lambda self, *_: 0 if self.stored_only else 320)
+    monkeypatch.setattr(Models, "cheap_rows", lambda *_: 320)
     monkeypatch.setattr(jobs.Generate, "compute", lambda *given: (sizes.append(len(given[3])), compute(*given))[1])
     return sizes
 

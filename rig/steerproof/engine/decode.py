@@ -88,6 +88,8 @@ class Decoder:
             return
         filled = []
         for slot in np.flatnonzero(self.row_in == FREE).tolist():
+            if self.unsteered and self.prompts.needs_pass:
+                self.unsteered.run_waiting()
             if not (taken := self.prompts.take()):
                 break
             self.row_in[slot], self.prefixes[slot] = index, prefix = taken

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -81,7 +81,6 @@ class Prompts:
         self.ready: deque[tuple[int, Prefix]] = deque()
         self.idle: dict[Prefix, None] = {}  # in the cache for later rows alone, and so the first to make room
 
-        self.before_pass: Callable[[], None] = lambda: None
         self._carried: list[Segment] = []
         self._may_carry = 0 if network.recurrent else FEW_TOKENS[network.device.type == "cpu"] - len(rows)
 
@@ -91,9 +90,14 @@ class Prompts:
         self.free_addresses = FreeList(np.arange(self.cache.addresses, dtype=np.int32))
         self.free_states = FreeList(np.arange(SCRATCH + 1, self.cache.states))
 
+    @property
+    def needs_pass(self) -> bool:
+        """Whether the next row's prefix is still to be computed, perhaps where finished rows had theirs."""
+        return bool(self.upcoming) and not self.ready
+
     def peek(self) -> tuple[int, Prefix] | None:
         """The next row's index and prefix, or None if there is none or the cache has no room for it yet."""
-        if self.upcoming and not self.ready:
+        if self.needs_pass:
             self._compute_ahead()
         return self.ready[0] if self.ready else None
 
@@ -162,7 +166,6 @@ class Prompts:
             self._carried = passes.pop(0, [])
         self._may_carry = 0
         for _, segments in sorted(passes.items()):
-            self.before_pass()
             work, _ = lay_out(self.network, segments, self.cache, self.steering)
             self.network.run(replace(work, last_layer=self.last_layer, keys_only=True))
 

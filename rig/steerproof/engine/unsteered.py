@@ -62,7 +62,6 @@ class Unsteered:
         self.in_pages: dict[int, np.ndarray] = {}  # or else where in `kept` they still lie
         self.queued: list[tuple[list[tuple[int, int]], Callable[[], np.ndarray]]] = []
         self._wanted = set(self.layers)
-        prompts.before_pass = self._run_waiting  # which may write over a finished row's prompt
 
     def keeper(self, layers: Tensor, addresses: Tensor) -> Observer:
         """For a step whose rows have these layers and addresses."""
@@ -82,7 +81,7 @@ class Unsteered:
         self.waiting[self.layers[index]].append(Finished(index, prefix.addresses, tokens))
         self.waiting_tokens += len(tokens)
         if self.waiting_tokens >= WAITING_PASSES * self.room:
-            self._run_waiting()
+            self.run_waiting()
 
     def leave_pages(self) -> None:
         """Copy the finished rows' states, before another step may write over them."""
@@ -93,7 +92,7 @@ class Unsteered:
 
     def logprobs(self) -> dict[int, float]:
         """By row, the mean a token. One that is not finite is left for a reading, which says why."""
-        self._run_waiting()
+        self.run_waiting()
         found: dict[int, float] = {}
         for members, wait in self.queued:
             indices, lengths = zip(*members, strict=True)
@@ -101,10 +100,8 @@ class Unsteered:
             found |= {index: mean for index, mean in zip(indices, means.tolist(), strict=True) if np.isfinite(mean)}
         return found
 
-    def _lowest_layer(self, row: TokenRow) -> int:
-        return min(min(steer.layers(self.network.depth)) for steer in row.steers)
-
-    def _run_waiting(self) -> None:
+    def run_waiting(self) -> None:
+        """It must be called before the finished rows' prompts are written over."""
         self.leave_pages()
         for layer, waiting in self.waiting.items():
             while waiting:
@@ -112,6 +109,9 @@ class Unsteered:
                 self._run(layer, waiting[:count])
                 del waiting[:count]
         self.waiting_tokens = 0
+
+    def _lowest_layer(self, row: TokenRow) -> int:
+        return min(min(steer.layers(self.network.depth)) for steer in row.steers)
 
     def _run(self, layer: int, members: list[Finished]) -> None:
         segments, address = [], self.first_address

@@ -104,7 +104,7 @@ class Models:
 
     def cheap_rows(self, name: str | None, limit: int) -> int:
         """How many answers are worth generating at once, some before they are needed. A CPU pays for each."""
-        cards = [] if self.stored_only else hardware.gpus()[: self.profile.model.gpus]
+        cards = hardware.gpus()[: self.profile.model.gpus]
         rows = self.cost(name).cheap_rows(limit, cards) if cards else 0
         return min(rows, self.profile.model.batch or rows)
 

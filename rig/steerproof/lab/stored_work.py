@@ -57,7 +57,7 @@ class StoredWork:
         keys = [answer_key(request, sampling) for request in requests]
         by_key = dict(zip(keys, requests, strict=True))
         job = Generate(stage=stage, requests=by_key, model=model, layers=tuple(capture), **vars(sampling))
-        if keys and job.table(self.models.tables(model)).missing(keys):
+        if keys and not self.models.stored_only and job.table(self.models.tables(model)).missing(keys):
             later = ahead(rows) if (rows := self.models.cheap_rows(model, sampling.max_new_tokens)) else ()
             batch = {answer_key(request, sampling): request for request in later} | by_key
             job = replace(job, requests=batch, unsteered_too=model is None and unsteered_too())
