@@ -53,7 +53,8 @@ def test_a_store_that_has_all_that_is_needed_loads_no_model(open_lab, request):
     assert (first_look(open_lab()), batches) == (expected, [])
 
 
-def test_the_studies_reach_the_same_results_in_fewer_batches(workspace, tmp_path, request):
+def test_the_studies_reach_the_same_results_in_fewer_batches(workspace, tmp_path, request, monkeypatch):
+    monkeypatch.setattr(Models, "cheap_rows", lambda *_: 0)
     arguments = "-m", "decisive", *setting("readwrite.traits=enthusiasm", "colour.tasks=6")
     alone, batches = workspace.claims(*arguments), request.getfixturevalue("batches")
     along = workspace.claims(*arguments, f"--steer-store={tmp_path}/other")

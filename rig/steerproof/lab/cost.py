@@ -10,7 +10,7 @@ import numpy as np
 from steerproof.engine import hardware
 
 # Arithmetic a second that whole stages reach on an H100. docs/performance.md has the runs behind them.
-H100_GENERATING, H100_READING = 2.9e14, 6.5e14
+H100_GENERATING, H100_READING = 4e14, 6.5e14
 H100_CROWDED, CROWDING_PARAMETERS = 1.3e14, 15e9  # larger weights leave room for only a small batch
 CPU_GENERATING, CPU_READING = 0.65, 0.85  # as a share of a large matrix product's rate
 LARGEST_FOR_CPU = 3e9  # a plan for a larger model is a plan for a pod, wherever it is made
