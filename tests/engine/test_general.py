@@ -63,7 +63,7 @@ def test_a_mixed_batch_equals_plain_transformers(family):
         assert model.path.removesuffix(", with graphs").endswith("own forward pass")
 
 
-@pytest.mark.parametrize("family", ["granite", "cohere2", "gpt_neox", "bloom"])
+@pytest.mark.parametrize("family", ["granite", "cohere2", "gpt_neox", "stablelm"])
 def test_recorded_stretches_equal_plain_transformers(family, monkeypatch):
     """Past a sliding window, and with rows that leave in and between stretches. A CPU runs them without graphs."""
     monkeypatch.setattr(abilities, "RECORDED_ON", (toys.DEVICE,))
