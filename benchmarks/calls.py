@@ -6,7 +6,7 @@ from functools import partial
 from unittest.mock import patch
 
 from benchmarks import hooked
-from benchmarks.random_models import open_model, random_prompts, random_steer
+from benchmarks.random_models import open_model, random_prompts, random_steer, without_stop_tokens
 from steerproof.engine.model import Model
 from steerproof.engine.rows import Request
 
@@ -25,8 +25,7 @@ def main() -> None:
     parser.add_argument("--paths", nargs="+", choices=PATHS, default=PATHS)
     parser.add_argument("--tries", type=int, default=3)
     options = parser.parse_args()
-    opened = open_model(options.model)
-    opened.hf_model.generation_config.eos_token_id = opened.tokenizer.eos_token = None  # both do the same work
+    opened = without_stop_tokens(open_model(options.model))
     models = {path: on_path(opened, path) for path in options.paths}
     print(*(model.path for model in models.values()), sep="\n")
     for size in options.sizes:

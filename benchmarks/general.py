@@ -10,7 +10,7 @@ import torch
 
 from benchmarks import hooked
 from benchmarks.cells import CELLS, LAPTOP_MODEL, QUESTIONS
-from benchmarks.random_models import open_model, random_steer
+from benchmarks.random_models import open_model, random_steer, without_stop_tokens
 from steerproof.engine.model import Model
 from steerproof.engine.rows import Continuation, Request
 
@@ -38,8 +38,7 @@ def main() -> None:
     parser.add_argument("--long", type=int, default=100, metavar="QUESTIONS", help="joined into a long prompt")
     parser.add_argument("--sample", type=int, default=3, metavar="CELLS", help="time only so many for the baseline")
     options = parser.parse_args()
-    opened = open_model(options.model)
-    opened.hf_model.generation_config.eos_token_id = opened.tokenizer.eos_token = None  # both do the same work
+    opened = without_stop_tokens(open_model(options.model))
     model, tokens = Model(opened.hf_model, opened.tokenizer, general=True), options.tokens
     steers = [random_steer(model, cell) for cell in range(CELLS)]
     cells = [[Request(q, None, steer, seed) for seed, q in enumerate(QUESTIONS * 2)] for steer in steers]

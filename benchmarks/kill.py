@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from benchmarks.random_models import SHAPES, open_model, random_prompts, random_steer
+from benchmarks.random_models import SHAPES, open_model, random_prompts, random_steer, without_stop_tokens
 from steerproof.engine.rows import Request, Sampling
 
 if __name__ == "__main__":
@@ -14,8 +14,7 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=2400)
     parser.add_argument("--tokens", type=int, default=1024)
     options = parser.parse_args()
-    model = open_model(options.shape)
-    model.hf_model.generation_config.eos_token_id = model.tokenizer.eos_token = None
+    model = without_stop_tokens(open_model(options.shape))
     prompts, steers = random_prompts(model, 100), [random_steer(model, cell) for cell in range(12)]
     requests = [Request(prompts[n % 100], None, steers[n // 100 % 12], n) for n in range(options.rows)]
     began, parts = time.perf_counter(), [(0.0, 0)]

@@ -86,6 +86,12 @@ def open_model(name: str) -> Model:
     return Model(random_weights(name), word_tokenizer(SHAPES[name]["vocab_size"]))
 
 
+def without_stop_tokens(model: Model) -> Model:
+    """Every answer then runs to its limit, in the engine as in the baseline."""
+    model.hf_model.generation_config.eos_token_id = model.tokenizer.eos_token = None
+    return model
+
+
 def random_prompts(model: Model, count: int, tokens: int = 64) -> list[str]:
     """For the word tokenizer: `tokens` long inside the template, and sharing nothing else."""
     ids = np.random.default_rng(count).integers(FIRST_WORD, model.network.vocabulary, (count, tokens - TEMPLATE_TOKENS))

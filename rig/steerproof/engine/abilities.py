@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from steerproof.engine.families import is_quantised
-from steerproof.engine.growing_cache import holds_only_keys
 from steerproof.engine.wave import REAL, Forward, Task, Wave, rectangle
 
 LONG, SHORT, STEPS = 14, 2, 3  # tokens; so the short row is mostly padding, and any leak from that is large
@@ -99,7 +98,7 @@ def _may_record(forward: Forward) -> bool:
     is_on_one = {weight.device for weight in model.parameters()} == {forward.device}
     if not (is_on_one and forward.device.type in RECORDED_ON and getattr(model, "_can_compile_fullgraph", False)):
         return False
-    return not is_quantised(model) and holds_only_keys(Wave.empty(forward, 1, True).cache)
+    return not is_quantised(model) and forward.caches_only_keys
 
 
 def _first_recorded(wave: Wave, text: np.ndarray) -> Tensor:

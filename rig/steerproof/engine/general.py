@@ -16,7 +16,6 @@ from torch import Tensor
 from steerproof.engine import sampling, stretch
 from steerproof.engine.abilities import find_abilities
 from steerproof.engine.batch import BLANK, SCRATCH, Batch
-from steerproof.engine.growing_cache import holds_only_keys
 from steerproof.engine.network import Pass
 from steerproof.engine.wave import REAL, Forward, Output, Steer, Task, Wave, rectangle
 
@@ -179,8 +178,7 @@ class GeneralNetwork:
         text = rectangle(list(prompts.values()), "left")
         task, rows_a_pass = replace(task, states=False, last_layer=None), max(1, self._pass_tokens // text.shape[2])
         # Whole prompts, a few at a time, need no mask unless they are padded, and so get the fastest attention.
-        by_rows = holds_only_keys(Wave.empty(self.forward, 1, grows=True).cache)
-        parts = np.array_split(text, -(-len(prompts) // rows_a_pass) if by_rows else 1, axis=1)
+        parts = np.array_split(text, -(-len(prompts) // rows_a_pass) if self.forward.caches_only_keys else 1, axis=1)
         wave = Wave.joined([self._computed(part, task) for part in parts])
         if len(prompts) < len(group):
             index = {source: at for at, source in enumerate(prompts)}

@@ -77,7 +77,8 @@ class Guard:
                     _refuse(f"The model's weights have been changed in memory, at {name}")
         if strict and repr(self._model.generation_config.eos_token_id) != self._stops:
             _refuse("The model's stop tokens have been changed in memory")
-        self._last_seen = self._glance(copy=True)
+        if not strict:
+            self._last_seen = self._glance(copy=True)
 
     def _glance(self, copy: bool) -> object:
         """Equal while nothing has been touched. Looking properly would take as long as a small batch's first token."""

@@ -116,12 +116,9 @@ class Network:
         self.block_mass(self.logits(hidden), 1.0)
 
 
-def lay_out(
-    network: Network, segments: Sequence[Segment], cache: Cache, steering: Steering, share: bool = True
-) -> tuple[Pass, list[int]]:
-    """A pass over the segments, and the index in it of each one's first token. Unless they `share`, in that order."""
-    shares = share and network.can_share_trunk
-    order, leaders = leaders_first(segments) if shares else (list(range(len(segments))), [])
+def lay_out(network: Network, segments: Sequence[Segment], cache: Cache, steering: Steering) -> tuple[Pass, list[int]]:
+    """A pass over the segments, and the index in it of each one's first token."""
+    order, leaders = leaders_first(segments) if network.can_share_trunk else (list(range(len(segments))), [])
     ordered = [segments[index] for index in order]
     batch = Batch.of(ordered, cache, network.device)
     firsts = dict(zip(order, np.cumsum([0, *map(len, ordered[:-1])]).tolist(), strict=True))

@@ -53,15 +53,17 @@ class Reader:
     def run(self, report: Callable[[float], None]) -> list[Read]:
         """Each pass is queued before the last one's results are awaited, so that a card does not wait for the host."""
         done: dict[int, Read] = {}
-        collect: Callable[[], dict[int, Read]] = dict
-        while len(done) < len(self.rows):
-            taken = self._take()
-            collect, earlier = self._read(taken) if taken else dict, collect
+        earlier: Callable[[], dict[int, Read]] = dict
+        while taken := self._take():
+            queued = self._read(taken)
             for _, prefix in taken:
                 self.prompts.started(prefix)
                 self.prompts.finished(prefix)
             done |= earlier()
             report(len(done))
+            earlier = queued
+        done |= earlier()
+        report(len(done))
         return [done[index] for index in range(len(self.rows))]
 
     def _take(self) -> list[Taken]:

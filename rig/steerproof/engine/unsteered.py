@@ -6,15 +6,14 @@ is kept from decoding, so only the blocks above it run again. It changes neither
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from steerproof.engine.batch import Segment, upload
-from steerproof.engine.network import Network, Observer, lay_out
+from steerproof.engine.batch import Batch, Segment, upload
+from steerproof.engine.network import Network, Observer, Pass
 from steerproof.engine.pages import Pages
 from steerproof.engine.prefixes import Prefix
 from steerproof.engine.prompts import Prompts, TokenRow
@@ -119,9 +118,9 @@ class Unsteered:
             text, own = np.array([*self.rows[index].prompt, *tokens[:-1]]), address + np.arange(len(tokens))
             segments.append(Segment(text, np.concatenate([prompt_addresses, own]), 0 * own))
             address += len(tokens)
-        work, _ = lay_out(self.network, segments, self.prompts.cache, self.prompts.steering, share=False)
+        batch = Batch.of(segments, self.prompts.cache, self.network.device)
         states = torch.cat([self.states.pop(each.row) for each in members])
-        hidden = self.network.run(replace(work, start=(layer, states[None])))
+        hidden = self.network.run(Pass(batch, self.prompts.steering, start=(layer, states[None])))
         targets = np.concatenate([each.tokens for each in members])
         wait = log_probabilities(self.network, hidden, np.arange(len(targets)), targets)
         self.queued.append(([(each.row, len(each.tokens)) for each in members], wait))

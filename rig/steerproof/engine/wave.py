@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from transformers import DynamicCache
 from steerproof.engine.attention import BACKENDS
 from steerproof.engine.batch import upload
 from steerproof.engine.families import blocks_of
-from steerproof.engine.growing_cache import grow_in_place, join_rows
+from steerproof.engine.growing_cache import grow_in_place, holds_only_keys, join_rows
 from steerproof.engine.stretch import Stretch
 from steerproof.errors import InputError
 
@@ -64,6 +64,10 @@ class Forward:
         if not self.model._supports_default_dynamic_cache():
             return None
         return DynamicCache(config=self.model.config.get_text_config(decoder=True))
+
+    @cached_property
+    def caches_only_keys(self) -> bool:
+        return holds_only_keys(grow_in_place(self.new_cache()))
 
     def __call__(self, text: Tensor, wanted: np.ndarray, task: Task, **inputs: Any) -> tuple[Output, Any]:
         """`text` is [3, row, token], and `wanted` a mask of the same rows and tokens. Also returns the cache."""
